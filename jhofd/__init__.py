@@ -1,0 +1,41 @@
+"""Which inputs and interactions drive an output, when the inputs depend on each other."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import core, plot, problems
+    from ._fit import fit
+    from ._model import Model
+    from ._outputs import Models
+    from ._replicate import replicate
+    from ._saving import load
+    from ._study import Study
+    from .core import Basis, Fourier, Polynomial, Splines
+
+__all__ = [
+    "Basis", "Fourier", "Model", "Models", "Polynomial", "Splines", "Study",
+    "core", "fit", "load", "plot", "problems", "replicate",
+]  # fmt: skip
+
+# Names load on first use, so that `import jhofd` and `jhofd --help` do not wait for JAX.
+_HOMES = {
+    "fit": "_fit",
+    "Model": "_model",
+    "Models": "_outputs",
+    "replicate": "_replicate",
+    "load": "_saving",
+    "Study": "_study",
+} | dict.fromkeys(["Basis", "Fourier", "Polynomial", "Splines"], "core")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    if name in __all__:
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

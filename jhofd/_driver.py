@@ -1,0 +1,150 @@
+"""Runs the default estimator on the device, round by round, growing its capacity as needed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ._devices import place, shared_mesh
+from ._planning import first_capacity, make_plan, padded_inputs, padded_rows, with_room
+from ._table import Table
+from .core import estimator
+from .core.arrays import take
+from .core.blocks import map_items
+from .core.estimator import Data, Estimate, Search, State, Trace
+from .core.plan import Capacity, Plan
+from .core.sample import Sample
+
+_prepare = jax.jit(estimator.prepare, static_argnums=0)
+
+
+@partial(jax.jit, static_argnums=0)
+def _advance(
+    plan: Plan, data: Data, Y: jax.Array, states: State, doubtful: jax.Array
+) -> tuple[State, Trace]:
+    def one(lane: tuple[jax.Array, State]) -> tuple[State, Trace]:
+        y, state = lane
+        new, trace = estimator.advance(plan, data, y, state, doubtful)
+        if len(Y) > 1:
+            new = jax.tree.map(partial(jnp.where, state.done & ~doubtful), state, new)
+        return new, trace
+
+    return map_items(one, (Y, states), len(Y))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _finish(
+    plan: Plan, span: int, data: Data, Y: jax.Array, states: State, reference: Sample | None
+) -> Estimate:
+    return map_items(
+        lambda lane: estimator.finish(plan, span, data, *lane, reference), (Y, states), len(Y)
+    )
+
+
+def pad(array: np.ndarray, *shape: int, fill: float = 0) -> np.ndarray:
+    """Extend the leading axes of an array to `shape`."""
+    padded = np.full((*shape, *array.shape[len(shape) :]), fill, array.dtype)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded
+
+
+def _widened(states: State, empty: State) -> State:
+    """Copy each lane's state into the larger, empty one."""
+
+    def widen(lanes: Any, blank: np.ndarray) -> np.ndarray:
+        wide = np.repeat(blank[None], len(lanes), 0)
+        wide[tuple(map(slice, lanes.shape))] = lanes
+        return wide
+
+    return jax.tree.map(widen, states, empty)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One output's fit, on the host."""
+
+    estimate: Estimate
+    traces: list[Trace]
+    settled: bool
+    candidates: Estimate | None
+    """The fit with the terms that nearly made it, if a bootstrap is to follow."""
+
+
+class Driver:
+    """A table's inputs on the device, ready for any number of outputs."""
+
+    def __init__(self, table: Table, search: Search, reference: np.ndarray | None) -> None:
+        (p, n), dtype = table.X.shape, table.X.dtype
+        self.plan = make_plan(n, table.levels, search)
+        if search.listed and search.listed[0] is None:
+            self.plan = replace(self.plan, mesh=shared_mesh())
+        self.capacity = first_capacity(n)
+        p, n = padded_inputs(p), padded_rows(n)
+        arrays = (
+            pad(table.X, p, n),
+            pad(table.weights, n),
+            pad(table.sketches, p),
+            pad(table.levels > 0, p),
+        )
+        search = replace(search, possible=search.possible.astype(dtype))
+        self.data = _prepare(self.plan, *self._place((*arrays, search)))
+        self.Y = pad(table.Y, len(table.Y), n)
+        self.reference = None
+        if reference is not None:
+            m = padded_rows(reference.shape[1])
+            weights = pad(np.full(reference.shape[1], 1 / reference.shape[1], dtype), m)
+            rows = self._place((pad(reference, p, m), weights, np.zeros((p, 0, m), dtype)))
+            self.reference = Sample(self.data.sample.basis, *rows, self.plan.budget)
+
+    def _place(self, tree: Any) -> Any:
+        return place(tree, self.plan.mesh)
+
+    def fit(
+        self, outputs: np.ndarray, doubts: bool, on_round: Callable[[], object]
+    ) -> list[Outcome]:
+        """Fit some outputs side by side."""
+        Y, capacity = self._place(self.Y[outputs]), self.capacity
+        empty = estimator.start(self.plan, capacity, self.Y.dtype)
+        states = self._place(
+            jax.tree.map(lambda leaf: np.repeat(leaf[None], len(outputs), 0), empty)
+        )
+
+        def advance(doubtful: bool, room: Capacity) -> tuple[tuple[State, Trace], np.ndarray]:
+            before = states
+            if room[:2] != (states.terms.shape[1], states.model.penalty.shape[1]):
+                before = self._place(
+                    _widened(states, estimator.start(self.plan, room, self.Y.dtype))
+                )
+            after, trace = _advance(self.plan, self.data, Y, before, np.array(doubtful))
+            return (after, trace), np.asarray(after.needed)
+
+        def finish(room: Capacity) -> tuple[Estimate, np.ndarray]:
+            found = jax.device_get(
+                _finish(self.plan, room.span, self.data, Y, states, self.reference)
+            )
+            return found, found.needed
+
+        traces = []
+        while not np.asarray(states.done).all():
+            (states, trace), capacity = with_room(partial(advance, False), capacity)
+            traces.append(trace)
+            on_round()
+        estimates, capacity = with_room(finish, capacity)
+        rounds, traces = jax.device_get((states.rounds, traces))
+        candidates = None
+        if doubts:
+            (states, _), capacity = with_room(partial(advance, True), capacity)
+            candidates, _ = with_room(finish, capacity)
+        return [
+            Outcome(
+                take(estimates, k),
+                take(traces[:last], k),
+                last < estimator.MOST_ROUNDS,
+                take(candidates, k),
+            )
+            for k, last in enumerate(rounds.tolist())
+        ]

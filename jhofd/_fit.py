@@ -1,0 +1,137 @@
+"""The front door: from a table to a model."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from ._assembly import Layout, assemble, assemble_bootstrap, reachable
+from ._bootstrap import compact, run_bootstrap
+from ._columns import as_table
+from ._devices import on_cpu, progress_bar, run_chunks
+from ._driver import Driver, Outcome
+from ._model import Bootstrap, Input
+from ._options import one_of, seed_number, whole_number
+from ._outputs import Models
+from ._planning import Pair, check_size, make_search
+from ._table import MISSING, Table, make_table, read_reference
+
+FEWEST_REPLICATES = 10
+MOST_REPLICATES = 1_000_000
+MOST_LANES = 64
+
+
+def fit(
+    X: Any,
+    y: Any,
+    *,
+    order: int = 2,
+    reference: Any = None,
+    weights: Any = None,
+    bootstrap: int = 0,
+    seed: int = 0,
+    pairs: Iterable[Sequence[Input]] | None = None,
+    exclude: Iterable[Sequence[Input]] = (),
+    missing: str = "drop",
+    progress: bool = True,
+) -> Any:
+    """Find which inputs and interactions drive y, however the inputs depend on each other.
+
+    Args:
+        X: inputs, (n, p): an array or a data frame. Text, boolean and categorical columns are
+            categories.
+        y: the output, (n,), or several, (n, k).
+        order: 1 for main effects only, 2 to add pairs, 3 to add triples.
+        reference: a large sample of inputs alone, (m, p), on which the components are made
+            orthogonal and the indices are taken.
+        weights: sampling weights of the rows, (n,).
+        bootstrap: how many replicates to draw for intervals.
+        seed: of the bootstrap's weights. The fit itself is not random.
+        pairs: the only pairs that may interact, by name or position.
+        exclude: pairs that may not.
+        missing: "drop" rows with missing values, with a warning, or "raise" an error.
+        progress: whether a long fit shows a progress bar.
+
+    Returns:
+        A `Model`, or `Models` for several outputs.
+
+    Raises:
+        ValueError: for bad data or options, with the cause and the remedy.
+        MemoryError: at once, for a job that cannot fit.
+
+    >>> import jhofd
+    >>> X, y = jhofd.problems.ishigami().sample(0, 1000)
+    >>> jhofd.fit(X, y).labels
+    ['x1', 'x0', 'x0:x2', 'x2']
+    """
+    order, seed = whole_number("order", order, 1, 3), seed_number(seed)
+    if bootstrap != 0:
+        whole_number("bootstrap, unless it is 0,", bootstrap, FEWEST_REPLICATES, MOST_REPLICATES)
+    one_of("missing", missing, MISSING)
+    if order == 1 and pairs is not None:
+        raise ValueError("pairs cannot be given with order=1: use order=2")
+    X, y = as_table(X, "X"), as_table(y, "y")
+    check_size(*X.shape, y.shape[1])
+    table = make_table(X, y, weights, missing, jax.dtypes.canonicalize_dtype(float))
+    if reference is not None:
+        reference = read_reference(table, reference, missing)
+        table = replace(table, rows=replace(table.rows, reference=reference.shape[1]))
+    given = None if pairs is None else _pairs(table, pairs, "pairs")
+    search = make_search(len(table.X), order, given, _pairs(table, exclude, "exclude"))
+
+    driver = Driver(table, search, reference)
+    outcomes = _fit_outputs(driver, bool(bootstrap), progress)
+    basis = jax.device_get(driver.data.sample.basis)
+
+    def resample(output: int, outcome: Outcome) -> Bootstrap | None:
+        if outcome.candidates is None:
+            return None
+        candidates = compact(outcome.candidates)
+        terms, atoms = candidates.terms, candidates.atoms
+        layout = Layout.of(table, terms, atoms, reachable(terms, atoms), np.zeros(len(terms)))
+        draws = run_bootstrap(
+            driver, output, candidates, layout.entries, bootstrap, seed, bar.update
+        )
+        return assemble_bootstrap(table, basis, output, layout, atoms, draws)
+
+    with progress_bar("replicates", bootstrap * len(outcomes), progress and bootstrap > 0) as bar:
+        models = [
+            assemble(table, basis, k, found, resample(k, found)) for k, found in enumerate(outcomes)
+        ]
+    return models[0] if len(models) == 1 else Models(tuple(models))
+
+
+def _pairs(table: Table, pairs: Iterable[Sequence[Input]], option: str) -> set[Pair]:
+    """The pairs as the table's inputs, less those that hold a constant or two copies."""
+    found = set()
+    for pair in pairs:
+        columns = set(map(table.encoding.position, pair)) if np.shape(pair) == (2,) else set()
+        if len(columns) != 2:
+            raise ValueError(
+                f"{option} must be a list of pairs of different inputs, but holds {pair!r}"
+            )
+        i, j = sorted(table.inputs[list(columns)].tolist())
+        if 0 <= i < j:
+            found.add((i, j))
+    return found
+
+
+def _fit_outputs(driver: Driver, doubts: bool, progress: bool) -> list[Outcome]:
+    count, n = driver.Y.shape
+    if count == 1:
+        with progress_bar("rounds of boosting", None, progress) as bar:
+            return driver.fit(np.arange(1), doubts, bar.update)
+    # A CPU gains nothing from lanes that wait for each other.
+    fitting = max(1, driver.plan.budget // (n * max(64, len(driver.data.sample.X))))
+    lanes = 1 if on_cpu() else min(count, fitting, MOST_LANES)
+    chunks = np.arange(count + -count % lanes).clip(max=count - 1).reshape(-1, lanes)
+    found = run_chunks(lambda outputs: driver.fit(outputs, doubts, lambda: None), list(chunks))
+    with progress_bar("outputs", count, progress) as bar:
+        outcomes = []
+        for outcome in itertools.islice(itertools.chain.from_iterable(found), count):
+            outcomes.append(outcome)
+            bar.update()
+    return outcomes

@@ -1,0 +1,144 @@
+"""Sizes for a default fit, chosen from the table's shape, and their growth when it needs more."""
+
+import itertools
+import math
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+import numpy as np
+
+from ._devices import block_budget, require_memory
+from .core.blocks import bucket
+from .core.estimator import Search
+from .core.plan import Capacity, Plan
+
+T = TypeVar("T")
+Pair = tuple[int, int]
+
+MOST_INPUTS = 200_000
+# Up to this many pairs or triples, all are listed; past it, they are screened.
+MOST_LISTED = {2: 200, 3: 220}
+
+
+def padded_rows(n: int) -> int:
+    """The number of rows that the programs for n rows are compiled for."""
+    return bucket(n) if n > 512 else -(-n // 64) * 64
+
+
+def padded_inputs(p: int) -> int:
+    """The same for inputs."""
+    return bucket(p) if p > 16 else p + p % 2
+
+
+def ladder(size: int, lowest: int) -> int:
+    """The first of lowest, 1.5 lowest, 2 lowest, 3 lowest, 4 lowest, ... that holds `size`."""
+    rungs = (lowest * k << doublings >> 1 for doublings in itertools.count() for k in (2, 3))
+    return next(rung for rung in rungs if rung >= size)
+
+
+def check_size(n: int, p: int, outputs: int = 1) -> None:
+    """Refuse at once a table that is too large."""
+    if p > MOST_INPUTS:
+        raise ValueError(
+            f"X has {p:,} inputs and the limit is {MOST_INPUTS:,}: are its rows the runs?"
+        )
+    require_memory(
+        f"a fit of {n:,} rows and {p:,} inputs",
+        "use fewer rows or inputs, or a machine with more memory",
+        host=20.0 * n * (p + outputs),
+        device=(40.0 if p > 20 else 12.0) * n * p + 20e3 * p + 1e8,
+    )
+
+
+def make_search(
+    p: int, order: int, pairs: Collection[Pair] | None = None, excluded: Collection[Pair] = ()
+) -> Search:
+    """List the interactions among p inputs where they are few or given, and count them all."""
+    given = None if pairs is None else set(pairs) - set(excluded)
+    listed, possible = [], [1, p]
+    for k in range(2, order + 1):
+        terms = None
+        if given is not None:
+            terms = sorted(given) if k == 2 else _triangles(given)
+        elif math.comb(p, k) <= MOST_LISTED[k]:
+            every = itertools.combinations(range(p), k)
+            terms = [
+                u for u in every if not any(v in excluded for v in itertools.combinations(u, 2))
+            ]
+        possible.append(math.comb(p, k) if terms is None else len(terms))
+        listed.append(
+            None
+            if terms is None
+            else _term_array(
+                terms, k, min(MOST_LISTED[k], math.comb(padded_inputs(p), k)) * (given is None)
+            )
+        )
+    return Search(
+        tuple(listed),
+        np.array(sorted(excluded), np.int32).reshape(-1, 2),
+        np.array(possible, float),
+    )
+
+
+def _triangles(pairs: set[Pair]) -> list[tuple[int, ...]]:
+    later: dict[int, set[int]] = {}
+    for i, j in pairs:
+        later.setdefault(i, set()).add(j)
+    return sorted((i, j, k) for i, j in pairs for k in later[i] & later.get(j, set()))
+
+
+def _term_array(terms: list, order: int, fewest: int) -> np.ndarray:
+    array = np.full((bucket(max(len(terms), fewest, 1)), order), -1, np.int32)
+    array[: len(terms)] = np.reshape(terms, (-1, order))
+    return array
+
+
+def make_plan(n: int, levels: np.ndarray, search: Search) -> Plan:
+    """The plan for n rows, and inputs with so many categories each (0 if numeric)."""
+    n, p = padded_rows(n), padded_inputs(len(levels))
+    splines = 12 if n <= 64 else 16 if n <= 192 else 24 if n <= 512 else 32
+    second, most = np.sort(np.append(levels, 0))[-2:].tolist()
+    most = ladder(most, 8) if most else 0
+    reach = 32 if n <= 512 else 48 if n <= 5120 else 96
+    pairs = 3 if p > 128 else 4
+    if search.listed and search.listed[0] is not None:
+        pairs = 8 if len(search.listed[0]) <= MOST_LISTED[2] + 8 else 4
+    return Plan(
+        order=len(search.listed) + 1,
+        splines=splines,
+        size=max(splines, most),
+        levels=most,
+        reach=max(reach, min(256, most * ladder(second, 6))),
+        screened=(pairs, 3)[: len(search.listed)],
+        budget=block_budget(),
+    )
+
+
+def first_capacity(n: int) -> Capacity:
+    """Enough for most sparse problems."""
+    atoms = 256 if padded_rows(n) <= 5120 else 512
+    return Capacity(terms=32, atoms=atoms, span=atoms + 64)
+
+
+def with_room(
+    run: Callable[[Capacity], tuple[T, np.ndarray]], capacity: Capacity
+) -> tuple[T, Capacity]:
+    """Call `run` with more and more capacity, until what it says it needed is no more than it had."""
+    while True:
+        result, needs = run(capacity)
+        needed = Capacity(*np.reshape(needs, (-1, 3)).max(0).tolist())
+        if all(need <= have for need, have in zip(needed, capacity)):
+            return result, capacity
+        terms, atoms, span = capacity
+        while terms < needed.terms:
+            terms *= 2
+        while atoms < needed.atoms:
+            atoms *= 2
+        # Each growth compiles, so the others grow along with the one that ran out.
+        terms = max(terms, min(atoms // 8, 256))
+        capacity = Capacity(terms, atoms, max(span, ladder(max(needed.span, atoms + 1), 64)))
+        require_memory(
+            f"a model with {needed.atoms:,} coefficients",
+            "lower `order`, restrict `pairs`, or merge rare categories",
+            device=50.0 * max(capacity.atoms, capacity.span) ** 2,
+        )

@@ -1,0 +1,95 @@
+"""The results of a simulation study."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """What `replicate` returns.
+
+    Attributes:
+        table: a row for each replication and term that it selected: `replication`, `term`, `S`,
+            `structural` and `correlative`. A sweep adds `shrinkage`.
+        runs: a row for each fit: `replication`, `shrinkage` in a sweep, and whether it `failed`.
+        truth: the exact indices by term, or None.
+
+    >>> import jhofd
+    >>> study = jhofd.replicate(jhofd.problems.ishigami(), n=200, replications=4, method="published")
+    >>> list(study.summary())
+    ['truth', 'mean', 'bias', 'spread', 'rmse', 'selected']
+    """
+
+    table: pd.DataFrame
+    runs: pd.DataFrame
+    truth: pd.Series | None
+
+    @property
+    def _settings(self) -> list[str]:
+        return ["shrinkage"] * ("shrinkage" in self.runs)
+
+    @property
+    def failed(self) -> int:
+        """How many fits failed. They are in no table and no average."""
+        return int(self.runs["failed"].sum())
+
+    def draws(self, terms: list[str] | None = None) -> pd.DataFrame:
+        """S with a row for each fit and a column for each term, zero where it was not selected."""
+        keys = [*self._settings, "replication"]
+        if terms is None:
+            terms = list(self.summary().index.unique("term"))
+        rows = self.runs[~self.runs["failed"]].set_index(keys).index
+        chosen = self.table[self.table["term"].isin(terms)]
+        wide = chosen.pivot_table("S", keys, "term", "sum", observed=True)
+        return wide.reindex(index=rows, columns=pd.Index(terms, name="term")).fillna(0.0)
+
+    def summary(self) -> pd.DataFrame:
+        """Each term's `mean` index, its `spread`, and how often it was `selected`.
+
+        Where the `truth` is known, also its `bias` and `rmse`. A sweep has a block for each shrinkage.
+        """
+        if not self._settings:
+            return self._summarise(self.table, self.runs)
+        blocks = {
+            value: self._summarise(self.table[self.table["shrinkage"] == value], runs)
+            for value, runs in self.runs.groupby("shrinkage", sort=False)
+        }
+        return pd.concat(blocks, names=["shrinkage"])
+
+    def _summarise(self, table: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
+        count = int((~runs["failed"]).sum())
+        powers = pd.DataFrame({power: table["S"] ** power for power in range(3)})
+        sums = powers.groupby(table["term"], observed=True).sum()
+        sums.index = sums.index.astype(str)
+        if self.truth is not None:
+            sums = sums.reindex(sums.index.union(self.truth.index), fill_value=0.0)
+        mean = sums[1] / count
+        variance = (sums[2] / count - mean**2).clip(lower=0)
+        found = {"mean": mean, "spread": np.sqrt(variance * count / (count - 1 or np.nan))}
+        if self.truth is not None:
+            truth = self.truth.reindex(sums.index, fill_value=0.0)
+            found = {"truth": truth, "mean": mean, "bias": mean - truth} | found
+            found["rmse"] = np.sqrt(variance + found["bias"] ** 2)
+        summary = pd.DataFrame(found | {"selected": sums[0] / count}).rename_axis("term")
+        return summary.sort_values(list(summary.columns[:2]), key=abs, ascending=False)
+
+    def __repr__(self) -> str:
+        summary = self.summary()
+        shown = (
+            summary.groupby(self._settings, sort=False).head(8)
+            if self._settings
+            else summary.head(15)
+        )
+        lines = [
+            f"Study of {self.runs['replication'].nunique():,} replications",
+            shown.to_string(float_format="{:z.4f}".format)
+            if len(shown)
+            else "No term was ever selected.",
+        ]
+        if len(shown) < len(summary):
+            lines.append(f"summary() has {len(summary) - len(shown):,} more rows.")
+        if self.failed:
+            lines.append(f"{self.failed:,} fits failed and were left out.")
+        return "\n\n".join(lines)

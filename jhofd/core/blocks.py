@@ -1,0 +1,122 @@
+"""Work in pieces that fit a memory budget: blocks of rows, batches of items, tiles of pairs."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh, PartitionSpec
+
+from .arrays import take
+
+T = TypeVar("T")
+
+# Longer sums lose float32 digits inside one matrix product.
+LONGEST_SUM = 8192
+
+
+def bucket(size: int) -> int:
+    """Round up by at most an eighth, to a size that halves evenly and that nearby sizes share."""
+    unit = 1 << max(0, size.bit_length() - 4)
+    return -(-size // unit) * unit
+
+
+def _piece(size: int, most: int) -> int:
+    """The largest divisor of `size` that is at most `most`."""
+    return next(d for d in range(max(1, min(size, most)), 0, -1) if size % d == 0)
+
+
+def _block(rows: T, start: Array, size: int) -> T:
+    return jax.tree.map(lambda leaf: lax.dynamic_slice_in_dim(leaf, start, size, -1), rows)
+
+
+def sum_rows(function: Callable[[Any], T], rows: Any, most: int) -> T:
+    """Sum `function` over blocks of at most `most` rows, the last axis of every leaf."""
+    n = jax.tree.leaves(rows)[0].shape[-1]
+    size = _piece(n, min(most, LONGEST_SUM))
+    if size == n:
+        return function(rows)
+    traced = jax.jit(function)
+
+    def add(sums: tuple[T, T], start: Array) -> tuple[tuple[T, T], None]:
+        # Kahan's sum: `lost` carries what rounding dropped.
+        total, lost = sums
+        term = jax.tree.map(jnp.subtract, traced(_block(rows, start, size)), lost)
+        new = jax.tree.map(jnp.add, total, term)
+        return (new, jax.tree.map(lambda n, t, x: (n - t) - x, new, total, term)), None
+
+    zero = jax.tree.map(jnp.zeros_like, traced.eval_shape(_block(rows, jnp.int32(0), size)))
+    return lax.scan(add, (zero, zero), jnp.arange(0, n, size, jnp.int32))[0][0]
+
+
+def map_rows(function: Callable[[Any], T], rows: Any, most: int) -> T:
+    """Apply `function` to blocks of at most `most` rows, and join the results' last axes."""
+    n = jax.tree.leaves(rows)[0].shape[-1]
+    size = _piece(n, min(most, LONGEST_SUM))
+    if size == n:
+        return function(rows)
+    parts = lax.map(lambda start: function(_block(rows, start, size)), jnp.arange(0, n, size))
+    return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], n), parts)
+
+
+def map_items(function: Callable[[Any], T], items: Any, most: int, mesh: Mesh | None = None) -> T:
+    """Map over the leading axis, vmapped `most` at a time, in equal shares on a mesh's devices."""
+    count = len(jax.tree.leaves(items)[0])
+    if mesh is not None:
+        return _map_on_mesh(function, items, count, most, mesh)
+    size = _piece(count, most)
+    if count == 1:
+        return take(function(take(items, 0)), None)
+    if size == count:
+        return jax.vmap(function)(items)
+    return lax.map(function, items, batch_size=size if size > 1 else None)
+
+
+def _map_on_mesh(function: Callable[[Any], T], items: Any, count: int, most: int, mesh: Mesh) -> T:
+    (axis,) = mesh.axis_names
+
+    def share(own: Any) -> T:
+        return lax.all_gather(map_items(function, own, most), axis, tiled=True)
+
+    spread = jax.shard_map(
+        share, mesh=mesh, in_specs=PartitionSpec(axis), out_specs=PartitionSpec(), check_vma=False
+    )
+    padded = take(items, np.arange(count + -count % mesh.size) % count)
+    return take(spread(padded), slice(count))
+
+
+def pair_tiles(p: int, tiles: int) -> tuple[np.ndarray, np.ndarray]:
+    """Cover every pair of p inputs with about half of the p x p square.
+
+    The inputs stand in a ring of blocks, and each block meets itself and the half of the ring
+    that follows it. Returns the left and right inputs of each tile, padded with -1.
+    """
+    size = -(-p // tiles)
+    blocks = np.arange(tiles * size, dtype=np.int32).reshape(tiles, size)
+    blocks[blocks >= p] = -1
+    ahead = (np.arange(tiles)[:, None] + np.arange(tiles // 2 + 1)) % tiles
+    return blocks, blocks[ahead].reshape(tiles, -1)
+
+
+def count_tiles(p: int, functions: int, most_pairs: int) -> int:
+    """An odd number of tiles: enough to save the redundant half and to hold `most_pairs` each."""
+    for_speed = min(7, p * functions // 144)
+    for_memory = -(-p * p // (2 * max(1, most_pairs))) + (p * p > most_pairs)
+    return min(max(for_speed, for_memory, 1), p) | 1
+
+
+def as_columns(features: Array) -> Array:
+    """Lay (functions, inputs, rows) out as the right operand of `cross_moments`."""
+    flat = features.reshape(-1, features.shape[-1])
+    # A CPU multiplies three times as fast when the columns fill its vector registers.
+    return jnp.pad(flat, ((0, -len(flat) % 16), (0, 0))).T
+
+
+def cross_moments(
+    left: Array, columns: Array, shape: tuple[int, ...], precision: str | None = None
+) -> Array:
+    """Sums over rows of left[a, i] * right[b, j], as (a, b, i, j); `shape` starts with (b, j)."""
+    product = jnp.matmul(left.reshape(-1, left.shape[-1]), columns, precision=precision)
+    return product[:, : shape[0] * shape[1]].reshape(*left.shape[:2], *shape[:2]).swapaxes(1, 2)

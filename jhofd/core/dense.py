@@ -1,0 +1,193 @@
+"""The whole dictionary of main effects and pairs, held as moments and never as columns.
+
+With F the stacked bases, every product's inner product with a residual r is in (F * r) F', and
+HOGS is a small correction to it. Pairs are taken in tiles.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .arrays import pytree, take
+from .blocks import as_columns, count_tiles, cross_moments, map_items, pair_tiles, sum_rows
+from .hogs import inverse_norm, project
+
+
+@pytree
+class Atom:
+    """scale * (phi_a(X_i) phi_b(X_j) - sum of lower * phi), where phi_0 is the constant."""
+
+    inputs: Array
+    """(i, j), with j = -1 for a main effect."""
+    index: Array
+    """(a, b), with b = 0 for a main effect."""
+    lower: Array
+    """(2, L + 1): the projection on each input's basis."""
+    scale: Array
+
+    def __call__(self, features: Array, places: Array) -> Array:
+        """Its values, from bases (inputs, L + 1, n) and the places of i and j among them."""
+        (i, j), (a, b) = places, self.index
+        lower = sum(
+            c * features[i, k] + d * features[j, k] for k, (c, d) in enumerate(self.lower.T)
+        )
+        return self.scale * (features[i, a] * features[j, b] - lower)
+
+
+@pytree
+class _Moments:
+    """Of a tile's pairs (i, j), on the last two axes; a, b, c run from 0, the constant, to L."""
+
+    left: Array
+    """E[phi_c(X_i) phi_a(X_i) phi_b(X_j)], as (c, a, b, i, j)."""
+    right: Array
+    """E[phi_c(X_j) phi_a(X_i) phi_b(X_j)], as (c, a, b, i, j)."""
+    square: Array
+    """E[(phi_a(X_i) phi_b(X_j))^2] for a, b > 0."""
+
+
+@pytree
+class _Corrections:
+    """The HOGS solution of a tile, with a, b, c > 0."""
+
+    left: Array
+    right: Array
+    mean: Array
+    scale: Array
+    singular: Array
+
+
+def _moments(left: Array, right: Array, weights: Array, budget: int) -> _Moments:
+    size = len(left)
+    c, a = np.triu_indices(size)
+    symmetric = np.zeros((size, size), int)
+    symmetric[c, a] = symmetric[a, c] = np.arange(len(a))
+
+    def block(rows: tuple[Array, Array, Array]) -> tuple[Array, ...]:
+        f, g, w = rows[0], rows[1], rows[2][None, None]
+        factors = [(f[c] * f[a] * w, g), (f * w, g[c] * g[a]), (f[1:] ** 2 * w, g[1:] ** 2)]
+        return tuple(cross_moments(u, as_columns(v), v.shape) for u, v in factors)
+
+    most = budget // (len(a) * (left.shape[1] + right.shape[1]))
+    on_left, on_right, square = sum_rows(block, (left, right, weights), most)
+    return _Moments(on_left[symmetric], on_right[:, symmetric].swapaxes(0, 1), square)
+
+
+def _contract(first: Array, second: Array) -> Array:
+    """Sum first[c] * second[c], unrolled so that it fuses into its consumer."""
+    return sum((first[c] * second[c] for c in range(1, len(first))), first[0] * second[0])
+
+
+def _solve(building: _Moments, boosted: _Moments | None) -> _Corrections:
+    """HOGS under the building rows; means and norms under the boosted rows, if those differ."""
+    cross = building.left[0, 1:, 1:]
+    on_left, on_right = building.left[1:, 1:, 1:], building.right[1:, 1:, 1:]
+    own = building.right[1:, 0, 1:]
+    # A is [[I, G], [G', I]], so the left input's block is eliminated by hand.
+    gram = own - _contract(cross[:, :, None], cross[:, None])
+    rest = on_right - _contract(cross[:, :, None, None], on_left[:, None])
+    norms = own[np.arange(len(own)), np.arange(len(own))]
+    right, independent = project(gram, rest.reshape(len(rest), -1, *rest.shape[3:]), norms)
+    right = right.reshape(rest.shape)
+    left = on_left - _contract(cross.swapaxes(0, 1)[:, :, None, None], right[:, None])
+    singular = ~(independent | (norms < 0.5)).all(0)
+    if boosted is None:
+        variance = (
+            building.square - cross**2 - _contract(left, on_left) - _contract(right, on_right)
+        )
+        return _Corrections(left, right, cross, inverse_norm(variance, building.square), singular)
+
+    def times(coefficients: Array, moments: Array) -> Array:
+        return _contract(coefficients[:, None], moments[:, :, None, None])
+
+    m = boosted
+    mean = m.left[0, 1:, 1:] - _contract(left, m.left[0, 1:, :1, None])
+    mean -= _contract(right, m.left[0, 0, 1:, None, None])
+    square = m.square + _contract(left, times(left, m.left[1:, 1:, 0]) - 2 * m.left[1:, 1:, 1:])
+    both = 2 * times(left, m.left[0, 1:, 1:]) + times(right, m.right[1:, 0, 1:])
+    square += _contract(right, both - 2 * m.right[1:, 1:, 1:])
+    return _Corrections(left, right, mean, inverse_norm(square - mean**2, m.square), singular)
+
+
+def _largest(scores: Array) -> tuple[Array, ...]:
+    """Where |scores| peaks. Two plain passes beat one argmax over a large array."""
+    size = jnp.abs(scores)
+    head = jnp.unravel_index(size.max(-1).argmax(), size.shape[:-1])
+    return tuple(k.astype(jnp.int32) for k in (*head, size[head].argmax()))
+
+
+def dense_dictionary(
+    features: Array, building: Array, boosted: Array | None, memory: int
+) -> tuple[Callable[[Array], tuple[Atom, Array]], Array]:
+    """Prepare the search of all atoms, for `features` (p, L + 1, n), within `memory` bytes.
+
+    `building` weighs the rows of HOGS, and `boosted` those of boosting if they differ. Returns the
+    search, from a weighted, centred residual to the best atom and its score, and the number of
+    pairs whose A was singular.
+    """
+    p, size, n = features.shape
+    budget = memory // features.dtype.itemsize
+    per_pair = 8 * size**3
+    tiles = jax.tree.map(jnp.asarray, pair_tiles(p, count_tiles(p, size - 1, budget // per_pair)))
+    count, height, width = len(tiles[0]), tiles[0].shape[1], tiles[1].shape[1]
+    at_once = budget // (per_pair * height * width + size * n * (height + width))
+
+    def sides(tile: tuple[Array, Array]) -> tuple[Array, Array]:
+        return features[tile[0]].swapaxes(0, 1), features[tile[1]].swapaxes(0, 1)
+
+    def correct(tile: tuple[Array, Array]) -> _Corrections:
+        moments = [
+            None if w is None else _moments(*sides(tile), w, budget) for w in (building, boosted)
+        ]
+        found = _solve(*moments)  # type: ignore[arg-type]
+        i, j = tile[0][:, None], tile[1][None]
+        once = (i >= 0) & (j >= 0) & ((i < j) | (i // height != j // height))
+        scale = jnp.where(once[None, None], found.scale, 0)
+        return _Corrections(
+            found.left, found.right, found.mean, scale, (found.singular & once).sum()
+        )
+
+    def operands(tile: tuple[Array, Array]) -> tuple[Array, Array]:
+        left, right = sides(tile)
+        return left[1:], as_columns(right[1:])
+
+    # Keep what the budget allows; the rest is recomputed at every step.
+    kept_operands = map_items(operands, tiles, count) if at_once >= count else None
+    keep = count * height * width * 2 * size**3 <= budget
+    kept = map_items(correct, tiles, at_once) if keep else None
+    singular = kept.singular if kept else map_items(lambda t: correct(t).singular, tiles, at_once)
+
+    weights = building if boosted is None else boosted
+    main_mean, main_square = features @ weights, features**2 @ weights
+    main_scale = inverse_norm(main_square - main_mean**2, main_square)
+
+    def search(residual: Array) -> tuple[Atom, Array]:
+        mains = features @ residual
+
+        def best_in(item: tuple) -> tuple[Atom, Array]:
+            tile, (left, columns) = item[0], item[1] or operands(item[0])
+            fix = item[2] or correct(tile)
+            scores = cross_moments(left * residual[None, None], columns, (size - 1, width))
+            scores -= _contract(fix.left, mains[tile[0], 1:].T[:, None, None, :, None])
+            scores -= _contract(fix.right, mains[tile[1], 1:].T[:, None, None, None, :])
+            scores *= fix.scale
+            a, b, i, j = _largest(scores)
+            lower = jnp.stack([fix.left[:, a, b, i, j], fix.right[:, a, b, i, j]])
+            lower = jnp.concatenate([jnp.stack([fix.mean[a, b, i, j], 0])[:, None], lower], 1)
+            inputs, index = jnp.stack([tile[0][i], tile[1][j]]), jnp.stack([a, b]) + 1
+            return Atom(inputs, index, lower, fix.scale[a, b, i, j]), scores[a, b, i, j]
+
+        i, a = _largest(mains * main_scale)
+        centring = jnp.zeros((2, size), features.dtype).at[0, 0].set(main_mean[i, a])
+        main = Atom(jnp.stack([i, -1]), jnp.stack([a, 0]), centring, main_scale[i, a])
+        rivals = jax.tree.map(
+            lambda one, many: jnp.concatenate([one[None], many]),
+            (main, mains[i, a] * main.scale),
+            map_items(best_in, (tiles, kept_operands, kept), at_once),
+        )
+        return take(rivals, jnp.abs(rivals[1]).argmax())
+
+    return search, singular.sum()

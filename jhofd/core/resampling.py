@@ -1,0 +1,111 @@
+"""A bootstrap replicate: new row weights through selection, the fit, HOGS and the indices."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from .arrays import divide, full_precision, pytree
+from .decomposition import decompose
+from .estimator import Data, summarise
+from .plan import Plan
+from .refit import Posterior, doomed, evidence, noise_variance, solve, without
+from .sample import Moments, Sample
+from .terms import Atoms
+
+REFERENCE_GROUPS = 64
+
+
+@pytree
+class Candidates:
+    """The fit's terms and those that nearly made it, with the smoothing that replicates reuse."""
+
+    terms: Array
+    atoms: Atoms
+    log_variance: Array
+    head: Array
+    noise: Array
+    ridge: Array
+
+
+@pytree
+class Replicate:
+    """One replicate, in the candidates' slots and the units of the standardised y."""
+
+    selected: Array
+    S: Array
+    components: Array
+    offsets: Array
+    variance: Array
+    """Of the output."""
+
+
+@full_precision
+def group_moments(reference: Sample, atoms: Atoms) -> tuple[Array, Moments]:
+    """The weight and moments of random groups of the reference's rows.
+
+    Reweighting these shows the reference's own sampling error without reading it again.
+    """
+    rows = jax.random.permutation(jax.random.key(0), len(reference.weights))
+
+    def one(group: Array) -> tuple[Array, Moments]:
+        weights = reference.weights[group]
+        share = weights.sum()
+        part = Sample.of(
+            reference.basis, reference.X[:, group], divide(weights, share), reference.budget
+        )
+        return share, part.moments(atoms)
+
+    return lax.map(one, rows.reshape(REFERENCE_GROUPS, -1))
+
+
+def _reweighted(weights: Array, key: Array) -> Array:
+    # Dirichlet weights repeat no row and leave none out, so no replicate loses a category.
+    weights *= jax.random.exponential(key, weights.shape, jnp.float32).astype(weights.dtype)
+    return weights / weights.sum()
+
+
+def _pooled(weights: Array, groups: Moments) -> Moments:
+    pooled = jax.tree.map(lambda each: jnp.tensordot(weights, each, 1), groups)
+    apart = groups.mean - pooled.mean[None]
+    return replace(pooled, covariance=pooled.covariance + (apart.T * weights[None]) @ apart)
+
+
+@full_precision
+def replicate(
+    plan: Plan,
+    data: Data,
+    y: Array,
+    candidates: Candidates,
+    reference: tuple[Array, Moments] | None,
+    key: Array,
+) -> Replicate:
+    """Refit under the weights that `key` draws. A failure shows as values that are not finite."""
+    for_sample, for_reference = jax.random.split(key)
+    atoms, size = candidates.atoms, data.size
+    reweighted = replace(data.sample, weights=_reweighted(data.sample.weights, for_sample))
+    moments = reweighted.moments(atoms, y)
+
+    def select(state: tuple[Array, Posterior, Array]) -> tuple[Array, Posterior, Array]:
+        terms, last, _ = state
+        model = solve(last.atoms, moments, candidates.log_variance, size, last.noise, last.ridge)
+        dropped = doomed(terms, *evidence(model, len(terms), size), data.search.possible)
+        terms, kept = without(terms, model.atoms, dropped)
+        return terms, replace(model, atoms=kept), dropped.any()
+
+    fitted = replace(atoms, owner=jnp.where(candidates.log_variance > -jnp.inf, atoms.owner, -1))
+    empty = Posterior.empty(fitted, candidates.noise, 2 * candidates.ridge)
+    terms, model, _ = lax.while_loop(
+        lambda state: state[2], select, (candidates.terms, empty, jnp.array(True))
+    )
+
+    measure, noise = moments, None
+    if reference is not None:
+        measure = _pooled(_reweighted(reference[0], for_reference), reference[1])
+        noise = noise_variance(model, moments, size, spent=2)
+    components = decompose(
+        plan, terms, atoms.owner, candidates.head, model.coefficients, measure.covariance
+    )
+    offsets, shares, variance = summarise(components, measure, noise)
+    return Replicate(terms[:, 0] >= 0, shares.S, components, offsets, variance)
