@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from .arrays import divide, membership, pytree
+from .arrays import membership, pytree
 from .sample import Moments
 from .terms import Atoms, orders, strictly_within
 
@@ -24,9 +24,9 @@ SMALLEST_NOISE = 2e-6
 LEVELS = np.arange(-4.0, 27.0, 1.25)
 DECAYS = np.array([1.0, 2.5, 4.0, 6.0, 9.0, 14.0])
 DECAY_LOG_PRIOR = np.array([-2.5, -1.0, 0.0, 0.0, 0.0, 0.0])
-LEVEL_LOG_PRIOR = 0.1 * LEVELS.clip(max=8)
+SHARPNESS = 2.0
 UPDATES = 3
-DAMPING = 0.7
+MOST_UPDATES = 10
 EXTRA_TOLL = 2.0
 # Squared correlations between two terms' coefficients above which one can stand in for the other.
 COUPLED = 0.1
@@ -118,29 +118,34 @@ def without(terms: Array, atoms: Atoms, dropped: Array) -> tuple[Array, Atoms]:
 
 
 def _learn_priors(
-    model: Posterior, log_frequency: Array, terms: int, size: Array
+    model: Posterior, moments: Moments, log_frequency: Array, terms: int, size: Array
 ) -> tuple[Array, Array]:
-    """Each term's level and decays: their posterior mean on a grid, all else held fixed."""
+    """Each term's level and decays, averaged over a grid by their marginal likelihood.
+
+    The likelihood is taken atom by atom, with the true slope at the present prior. That is exact
+    for orthogonal atoms, and MacKay's cautious update for atoms that can stand in for each other.
+    """
     dtype, order = size.dtype, log_frequency.shape[1]
     shapes = np.array(list(itertools.product(range(len(DECAYS)), repeat=order)))
     decays, levels = jnp.asarray(DECAYS[shapes], dtype), jnp.asarray(LEVELS, dtype)
-    log_prior = jnp.asarray(DECAY_LOG_PRIOR[shapes].sum(1)[:, None] + LEVEL_LOG_PRIOR[None], dtype)
+    log_prior = jnp.asarray(DECAY_LOG_PRIOR[shapes].sum(1), dtype).repeat(len(levels))
 
-    # What the data say of each atom once all the others have had their turn.
-    variance = (model.root**2).sum(0)
-    information = (1 / variance - model.penalty).clip(0)[:, None, None]
-    signal = (size / model.noise * (model.coefficients / variance) ** 2)[:, None, None]
+    information = moments.covariance.diagonal().clip(model.ridge)
+    undo_shrinkage = 1 + model.penalty / information
+    price = _determined(model) * undo_shrinkage
+    signal = size / model.noise * information * (model.coefficients * undo_shrinkage) ** 2
     strength = jnp.exp(-log_frequency @ decays.T)[..., None] * jnp.exp(levels)[None, None]
-    strength = jnp.minimum(strength, 1 / model.ridge)
-    spread = 1 + strength * information
-    # The misfit left, rather than the fit gained, which would swamp float32.
-    misfit = signal * jnp.where(information > 1e-6, divide(1.0, information) / spread, 0)
-    cost = (jnp.log(spread) + misfit).reshape(len(variance), -1)
-    chance = jax.nn.softmax(
-        log_prior.ravel()[None] - membership(model.atoms.owner, terms, size) @ cost / 2
-    )
-    chance = chance.reshape(terms, len(decays), len(levels))
+    strength = jnp.minimum(strength, 1 / model.ridge).reshape(len(price), -1)
+    spread = 1 + strength * information[:, None]
+    cost = price[:, None] * jnp.log(spread) + signal[:, None] / spread
+    score = log_prior[None] - membership(model.atoms.owner, terms, size) @ cost / 2
+    chance = jax.nn.softmax(SHARPNESS * score).reshape(terms, len(decays), len(levels))
     return chance.sum(1) @ levels + jnp.log(model.noise / size), chance.sum(2) @ decays
+
+
+def _determined(model: Posterior) -> Array:
+    """The share of each coefficient that the data determine: its degrees of freedom."""
+    return (1 - model.penalty * (model.root**2).sum(0)).clip(0)
 
 
 def noise_variance(model: Posterior, moments: Moments, size: Array, spent: int = 1) -> Array:
@@ -148,7 +153,7 @@ def noise_variance(model: Posterior, moments: Moments, size: Array, spent: int =
 
     A fit under bootstrap weights has `spent` each of its own twice.
     """
-    freedom = spent * ((1 - model.penalty * (model.root**2).sum(0)).sum() + 1)
+    freedom = spent * (_determined(model).sum() + 1)
     fitted = model.coefficients @ (moments.cross + model.penalty * model.coefficients)
     return ((moments.y_variance - fitted) / (1 - freedom / size).clip(0.1)).clip(SMALLEST_NOISE)
 
@@ -186,20 +191,17 @@ def refit(
         before = last.model
         model = solve(before.atoms, moments, log_variance, size, before.noise, before.ridge)
         gain, coupled = evidence(model, count, size)
-        level, decay = _learn_priors(model, log_frequency, count, size)
+        level, decay = _learn_priors(model, moments, log_frequency, count, size)
         owner = model.atoms.owner
         target = level[owner] - (decay[owner] * log_frequency).sum(1)
-        bounds = jnp.log(
-            model.noise / size * jnp.stack([jnp.full_like(size, WEAKEST), 1 / model.ridge])
-        )
-        target, current = target.clip(*bounds), log_variance.clip(*bounds)
         dropped = doomed(last.terms, gain, coupled, possible) & prune & (done > 0)
         kept, atoms = without(last.terms, model.atoms, dropped)
         model = replace(model, atoms=atoms, noise=noise_variance(model, moments, size))
-        busy = dropped.any() | (done + 1 < UPDATES)
+        moving = jnp.abs(jnp.log(model.noise / before.noise)) > 0.02
+        busy = dropped.any() | (done + 1 < jnp.where(moving, MOST_UPDATES, UPDATES))
         moved = (
             Refit(kept, model, level, decay, gain),
-            current + DAMPING * (target - current),
+            target,
             done + 1,
             busy,
         )
