@@ -1,0 +1,215 @@
+"""Plots of indices: by term, by pair, along outputs, and over a study's replications."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.ticker import Formatter
+
+from .._model import Model
+from .._outputs import Models
+from .._study import Study
+from . import _canvas as canvas
+from ._canvas import GREY, NO_TERMS, ORANGE, RED, SERIES, SKY, plain, term_name
+from ._rows import require_one
+
+INDEX = "Index S (share of variance)"
+
+
+def indices(
+    result: Model | Models, ax: Axes | None = None, *, most: int = 15, level: float = 0.95
+) -> Axes:
+    """The `most` largest indices, as bars of their structural and correlative parts.
+
+    A negative part points left from zero. A dot marks the sum S, with its interval at `level`
+    after a bootstrap. Several outputs give their aggregate.
+
+    >>> import jhofd
+    >>> X, y = jhofd.problems.ishigami().sample(0, 1000)
+    >>> jhofd.plot.indices(jhofd.fit(X, y)).get_yticklabels()[0].get_text()
+    'x1'
+    """
+    table = result.indices(level) if isinstance(result, Model) else result.aggregate(level)
+    if table.empty:
+        return canvas.blank(ax, NO_TERMS)
+    shown = table.iloc[np.sort(canvas.largest(table["S"], most))]
+    ax, rows = canvas.axes(ax, canvas.height_of(len(shown))), np.arange(len(shown))
+    S, structural, correlative = shown[["S", "structural", "correlative"]].to_numpy().T
+    start = np.where(correlative > 0, structural, 0)
+    entries = [
+        (ax.barh(rows, structural, 0.66, color=SKY), "structural"),
+        (ax.barh(rows, correlative, 0.66, start, color=ORANGE), "correlative"),
+    ]
+    reach = shown["high"].to_numpy() - S if "high" in shown else None
+    dots = ax.errorbar(S, rows, xerr=reach, fmt="o", color=canvas.ink(ax), ms=4, elinewidth=1.2)
+    total = "S" if reach is None else f"S, {100 * level:g}% interval"
+    size = float(ax.xaxis.label.get_fontsize())
+    for row, value in enumerate(S):
+        number = Formatter.fix_minus(f"{value:z.3f}")
+        ax.annotate(
+            number,
+            (1, row),
+            (4 * size, 0),
+            ax.get_yaxis_transform(),
+            "offset points",
+            ha="right",
+            va="center",
+        )
+    ax.use_sticky_edges = False
+    canvas.name_rows(ax, list(map(term_name, shown.index)))
+    canvas.label_x(ax, INDEX, (len(table) - len(shown), "smaller term"))
+    below = 4.2 + 1.5 * (len(shown) < len(table))  # in font sizes, to clear the axis label
+    canvas.legend(
+        ax,
+        [*entries, (dots, total)],
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=below,
+        ncols=3,
+        columnspacing=1.2,
+        handlelength=1.2,
+    )
+    return ax
+
+
+def pair_matrix(model: Model, ax: Axes | None = None, *, most: int = 10) -> Axes:
+    """The indices of pairs, as a triangle over the `most` inputs in the largest pairs.
+
+    A cell without a number is a pair that was not selected.
+
+    >>> import jhofd
+    >>> X, y = jhofd.problems.ishigami().sample(0, 1000)
+    >>> ax = jhofd.plot.pair_matrix(jhofd.fit(X, y))
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['x1', 'x2']
+    """
+    require_one(model)
+    pairs = {term: S for term, S in zip(model.terms, model.S) if len(term) == 2}
+    if not pairs:
+        return canvas.blank(ax, "The model has no pairs.")
+    ranked = sorted(pairs, key=lambda pair: -abs(pairs[pair]))
+    inputs = sorted(list(dict.fromkeys(i for pair in ranked for i in pair))[: max(most, 2)])
+    if len(model.names) <= most:
+        inputs = list(range(len(model.names)))
+    shown = {
+        (inputs.index(j) - 1, inputs.index(i)): S
+        for (i, j), S in pairs.items()
+        if i in inputs and j in inputs
+    }
+    size = len(inputs) - 1
+    matrix = np.where(np.tri(size), 0.0, np.nan)
+    matrix[tuple(zip(*shown))] = list(shown.values())
+
+    ax, edges = canvas.axes(ax, 4.4), np.arange(size + 1) - 0.5
+    canvas.heat_map(ax, edges, edges, matrix, INDEX).set(edgecolor=ax.get_facecolor(), linewidth=1)
+    for (row, column), S in shown.items():
+        colour = "white" if abs(S) > 0.6 * np.nanmax(abs(matrix)) else "black"
+        number = f"{S:z.3f}".replace("0.", ".")
+        ax.text(
+            column, row, number, color=colour, ha="center", va="center", size=min(10, 66 / size)
+        )
+    names = [plain(model.names[i], 18) for i in inputs]
+    canvas.name_columns(ax, range(size), names[:-1])
+    ax.set_yticks(range(size), names[1:])
+    ax.set_ylim(edges[-1], edges[0])
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    triples = sum(len(term) == 3 for term in model.terms)
+    canvas.label_x(ax, "", (len(pairs) - len(shown), "smaller pair"), (triples, "triple"))
+    return ax
+
+
+def outputs(models: Models, ax: Axes | None = None, *, most: int = 6, level: float = 0.95) -> Axes:
+    """The indices of the `most` largest terms along the outputs, and the sum of the others.
+
+    A bootstrap adds bands at `level`. A constant output leaves a gap.
+
+    >>> import jhofd
+    >>> X, y = jhofd.problems.ishigami().sample(0, 1000)
+    >>> ax = jhofd.plot.outputs(jhofd.fit(X, {"ishigami": y, "line": X[:, 2]}))
+    >>> [label.get_text() for label in ax.get_xticklabels()]
+    ['ishigami', 'line']
+    """
+    if not isinstance(models, Models):
+        raise TypeError("this plot needs the models of several outputs: for one, use plot.indices")
+    table = models.indices(level)
+    if table.empty:
+        return canvas.blank(ax, NO_TERMS)
+    wide = table.pivot_table(index="output", columns="term", aggfunc="sum")
+    wide = wide.reindex(list(models)).fillna(0.0)
+    wide.loc[models.constant_outputs] = np.nan
+    S = wide["S"]
+    shown = S.columns[canvas.largest(S.abs().mean(), most)]
+
+    ax, places, entries = canvas.axes(ax), np.arange(len(models)), []
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    for k, term in enumerate(shown):
+        cycle, series = divmod(k, len(SERIES))
+        (line,) = ax.plot(
+            places,
+            S[term].to_numpy(),
+            linestyle=["-", "--", "-."][cycle % 3],
+            markersize=4,
+            markevery=1 + len(places) // 25,
+            **SERIES[series],
+        )
+        entries.append((line, term_name(term, 22)))
+        if "low" in wide:
+            low, high = wide["low"][term], wide["high"][term]
+            ax.fill_between(places, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    if len(others := S.columns.difference(shown)):
+        (line,) = ax.plot(places, S[others].sum(axis=1, skipna=False).to_numpy(), ":", color=GREY)
+        entries.append((line, canvas.counted(len(others), "other term")))
+    ticks = places[:: 1 + (len(places) - 1) // 10]
+    canvas.name_columns(ax, ticks, [plain(models[k].target, 18) for k in ticks])
+    ax.set(xlabel="Output", ylabel=INDEX)
+    canvas.legend(ax, entries)
+    return ax
+
+
+def study(study: Study, ax: Axes | None = None, *, most: int = 8) -> Axes:
+    """Box plots of the `most` largest indices over the replications, against the truth if known.
+
+    A term counts as zero where it was not selected. A sweep has a box for each shrinkage.
+
+    >>> import jhofd
+    >>> problem = jhofd.problems.ishigami()
+    >>> study = jhofd.replicate(problem, n=200, replications=4, method="published")
+    >>> jhofd.plot.study(study).get_xticklabels()[0].get_text()
+    'X2'
+    """
+    size = study.summary().filter(["truth", "mean"]).abs().max(axis=1).groupby("term").max()
+    if study.runs["failed"].all() or size.empty:
+        return canvas.blank(ax, "No term was ever selected.")
+    terms = list(size.index[canvas.largest(size, most)])
+    draws, sweep = study.draws(terms), "shrinkage" in study.runs
+    blocks = (
+        {f"shrinkage {g:g}": b for g, b in draws.groupby("shrinkage")} if sweep else {"": draws}
+    )
+    colours = colormaps["Blues"](np.linspace(0.2, 0.75, len(blocks))) if sweep else [SKY]
+
+    ax, places, width = canvas.axes(ax), np.arange(len(terms)), 0.7 / len(blocks)
+    line = {"color": canvas.ink(ax), "linewidth": 0.7}
+    entries: list[tuple[object, str]] = []
+    for k, (name, block) in enumerate(blocks.items()):
+        drawn = ax.boxplot(
+            block.to_numpy(),
+            positions=places - 0.35 + (k + 0.5) * width,
+            widths=0.8 * width,
+            patch_artist=True,
+            showcaps=False,
+            boxprops={"facecolor": colours[k], "edgecolor": line["color"], "linewidth": 0.7},
+            medianprops=line,
+            whiskerprops=line,
+            flierprops={"marker": ".", "markersize": 3, "markeredgecolor": GREY},
+        )
+        entries += [(drawn["boxes"][0], name)] * sweep
+    if study.truth is not None:
+        truth = study.truth.reindex(terms, fill_value=0.0).to_numpy()
+        marks = ax.hlines(truth, places - 0.45, places + 0.45, RED, linewidth=1.5, zorder=3)
+        entries.append((marks, "truth"))
+    canvas.name_columns(ax, places, list(map(term_name, terms)))
+    ax.set(xlim=(-0.6, len(terms) - 0.4), ylabel=INDEX)
+    canvas.label_x(ax, "Term", (len(size) - len(terms), "smaller term"))
+    if entries:
+        canvas.legend(ax, entries)
+    return ax
