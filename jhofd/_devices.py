@@ -1,13 +1,16 @@
 """What the hardware allows: memory, the devices that share work, and running many chunks."""
 
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 import jax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 T = TypeVar("T")
@@ -51,6 +54,20 @@ def require_memory(job: str, remedy: str, *, device: float, host: float = 0) -> 
                 f"{job} needs about {needed / 1e9:.1f} GB of {where} memory, "
                 f"and there are {limit() / 1e9:.1f} GB: {remedy}"
             )
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (JAX calls this copy of LAPACK, so it must be loaded first)
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Idle BLAS threads spin on the cores that XLA needs, which slows small fits severalfold."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def shared_mesh() -> Mesh | None:

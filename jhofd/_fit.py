@@ -11,7 +11,7 @@ import numpy as np
 from ._assembly import Layout, assemble, assemble_bootstrap, reachable
 from ._bootstrap import compact, run_bootstrap
 from ._columns import as_table
-from ._devices import on_cpu, progress_bar, run_chunks
+from ._devices import on_cpu, one_blas_thread, progress_bar, run_chunks
 from ._driver import Driver, Outcome
 from ._model import Bootstrap, Input
 from ._options import one_of, seed_number, whole_number
@@ -24,6 +24,7 @@ MOST_REPLICATES = 1_000_000
 MOST_LANES = 64
 
 
+@one_blas_thread()
 def fit(
     X: Any,
     y: Any,

@@ -16,8 +16,8 @@ T = TypeVar("T")
 Pair = tuple[int, int]
 
 MOST_INPUTS = 200_000
-# Up to this many pairs or triples, all are listed; past it, they are screened.
-MOST_LISTED = {2: 200, 3: 220}
+# Up to this many inputs, all pairs or triples are listed; past it, they are screened.
+MOST_INPUTS_LISTED = {2: 128, 3: 12}
 
 
 def padded_rows(n: int) -> int:
@@ -46,7 +46,7 @@ def check_size(n: int, p: int, outputs: int = 1) -> None:
         f"a fit of {n:,} rows and {p:,} inputs",
         "use fewer rows or inputs, or a machine with more memory",
         host=20.0 * n * (p + outputs),
-        device=(40.0 if p > 20 else 12.0) * n * p + 20e3 * p + 1e8,
+        device=(40.0 if p > MOST_INPUTS_LISTED[2] else 12.0) * n * p + 20e3 * p + 1e8,
     )
 
 
@@ -57,27 +57,18 @@ def make_search(
     given = None if pairs is None else set(pairs) - set(excluded)
     listed, possible = [], [1, p]
     for k in range(2, order + 1):
-        terms = None
+        terms, slots = None, math.comb(padded_inputs(p), k)
         if given is not None:
             terms = sorted(given) if k == 2 else _triangles(given)
-        elif math.comb(p, k) <= MOST_LISTED[k]:
-            every = itertools.combinations(range(p), k)
-            terms = [
-                u for u in every if not any(v in excluded for v in itertools.combinations(u, 2))
-            ]
+            slots = len(terms)
+        elif p <= MOST_INPUTS_LISTED[k]:
+            terms = list(itertools.combinations(range(p), k))
+            if excluded:
+                terms = [u for u in terms if all(v not in excluded for v in itertools.combinations(u, 2))]
         possible.append(math.comb(p, k) if terms is None else len(terms))
-        listed.append(
-            None
-            if terms is None
-            else _term_array(
-                terms, k, min(MOST_LISTED[k], math.comb(padded_inputs(p), k)) * (given is None)
-            )
-        )
-    return Search(
-        tuple(listed),
-        np.array(sorted(excluded), np.int32).reshape(-1, 2),
-        np.array(possible, float),
-    )
+        listed.append(None if terms is None else _term_array(terms, k, slots))
+    barred = np.array(sorted(excluded), np.int32).reshape(-1, 2)
+    return Search(tuple(listed), barred, np.array(possible, float))
 
 
 def _triangles(pairs: set[Pair]) -> list[tuple[int, ...]]:
@@ -87,9 +78,9 @@ def _triangles(pairs: set[Pair]) -> list[tuple[int, ...]]:
     return sorted((i, j, k) for i, j in pairs for k in later[i] & later.get(j, set()))
 
 
-def _term_array(terms: list, order: int, fewest: int) -> np.ndarray:
-    array = np.full((bucket(max(len(terms), fewest, 1)), order), -1, np.int32)
-    array[: len(terms)] = np.reshape(terms, (-1, order))
+def _term_array(terms: list, order: int, slots: int) -> np.ndarray:
+    array = np.full((bucket(max(slots, 1)), order), -1, np.int32)
+    array[: len(terms)].flat = np.fromiter(itertools.chain.from_iterable(terms), np.int32)
     return array
 
 
@@ -100,23 +91,23 @@ def make_plan(n: int, levels: np.ndarray, search: Search) -> Plan:
     second, most = np.sort(np.append(levels, 0))[-2:].tolist()
     most = ladder(most, 8) if most else 0
     reach = 32 if n <= 512 else 48 if n <= 5120 else 96
-    pairs = 3 if p > 128 else 4
-    if search.listed and search.listed[0] is not None:
-        pairs = 8 if len(search.listed[0]) <= MOST_LISTED[2] + 8 else 4
+    # The fewer the pairs, the more functions of each the search can afford to multiply.
+    pairs = len(search.listed[0]) if search.listed and search.listed[0] is not None else math.inf
+    functions = 8 if pairs <= 200 else 6 if pairs <= 1200 else 4 if pairs <= 8192 else 3
     return Plan(
         order=len(search.listed) + 1,
         splines=splines,
         size=max(splines, most),
         levels=most,
         reach=max(reach, min(256, most * ladder(second, 6))),
-        screened=(pairs, 3)[: len(search.listed)],
+        screened=(functions, 3)[: len(search.listed)],
         budget=block_budget(),
     )
 
 
 def first_capacity(n: int) -> Capacity:
     """Enough for most sparse problems."""
-    atoms = 256 if padded_rows(n) <= 5120 else 512
+    atoms = 192 if padded_rows(n) <= 2048 else 384
     return Capacity(terms=32, atoms=atoms, span=atoms + 64)
 
 

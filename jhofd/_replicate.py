@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ._checkpoint import Checkpoint, Chunk
-from ._devices import block_budget, chunk_sizes, place, progress_bar, run_chunks, shared_mesh
+from ._devices import block_budget, chunk_sizes, one_blas_thread, place, progress_bar, run_chunks, shared_mesh
 from ._options import one_of, seed_number, whole_number
 from ._planning import check_size, first_capacity, make_plan, make_search, with_room
 from ._study import Study
@@ -120,6 +120,7 @@ def _rates(shrinkage: Any, steps: int) -> list[np.ndarray]:
     return list(rates)
 
 
+@one_blas_thread()
 def replicate(
     problem: Problem | Sampler | tuple[Any, Any],
     *,
@@ -288,7 +289,7 @@ def _study(
         )
     if done.failed.any():
         warnings.warn(
-            f"{done.failed.sum()} of {len(done.fits)} fits failed and were left out", stacklevel=3
+            f"{done.failed.sum()} of {len(done.fits)} fits failed and were left out", stacklevel=4
         )
     rows, runs = np.argsort(done.fit, kind="stable"), np.argsort(done.fits)
     shape = (len(names) + 1,) * done.terms.shape[1]

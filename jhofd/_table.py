@@ -124,7 +124,7 @@ def complete_rows(
             raise ValueError(
                 f"{lost}, which is more than half: fill them in or leave those columns out"
             )
-        warnings.warn(f"{lost} and were dropped", stacklevel=4)
+        warnings.warn(f"{lost} and were dropped", stacklevel=5)
     return keep, counts
 
 

@@ -60,20 +60,23 @@ class _Corrections:
     singular: Array
 
 
-def _moments(left: Array, right: Array, weights: Array, budget: int) -> _Moments:
-    size = len(left)
-    c, a = np.triu_indices(size)
-    symmetric = np.zeros((size, size), int)
+def third_moments(left: Array, right: Array, weights: Array) -> Array:
+    """E[left[c, i] left[a, i] right[b, j]] as (c, a, b, i, j), from (functions, inputs, rows)."""
+    c, a = np.triu_indices(len(left))
+    symmetric = np.zeros((len(left), len(left)), int)
     symmetric[c, a] = symmetric[a, c] = np.arange(len(a))
+    products = left[c] * left[a] * weights[None, None]
+    return cross_moments(products, as_columns(right), right.shape)[symmetric]
 
-    def block(rows: tuple[Array, Array, Array]) -> tuple[Array, ...]:
-        f, g, w = rows[0], rows[1], rows[2][None, None]
-        factors = [(f[c] * f[a] * w, g), (f * w, g[c] * g[a]), (f[1:] ** 2 * w, g[1:] ** 2)]
-        return tuple(cross_moments(u, as_columns(v), v.shape) for u, v in factors)
 
-    most = budget // (len(a) * (left.shape[1] + right.shape[1]))
-    on_left, on_right, square = sum_rows(block, (left, right, weights), most)
-    return _Moments(on_left[symmetric], on_right[:, symmetric].swapaxes(0, 1), square)
+def _moments(left: Array, right: Array, weights: Array, budget: int) -> _Moments:
+    def block(rows: tuple[Array, Array, Array]) -> _Moments:
+        f, g, w = rows
+        square = cross_moments(f[1:] ** 2 * w[None, None], as_columns(g[1:] ** 2), g[1:].shape)
+        return _Moments(third_moments(f, g, w), third_moments(g, f, w).transpose(0, 2, 1, 4, 3), square)
+
+    most = 2 * budget // (len(left) ** 2 * (left.shape[1] + right.shape[1]))
+    return sum_rows(block, (left, right, weights), most)
 
 
 def _contract(first: Array, second: Array) -> Array:
