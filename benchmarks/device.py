@@ -59,7 +59,14 @@ def time_core(rate: float, fits: int, p: int, n: int, degree: int) -> None:
     peak = peak_gigabytes()
     baseline = once(lambda: [stored_dictionary(*data, degree) for data in zip(X, y)])
     limit = fits * STEPS * n * (p * degree) ** 2 / rate
-    row(f"{fits} x (n = {n}, p = {p}, L = {degree})", first, warm, peak, baseline / warm, warm / limit)
+    row(
+        f"{fits} x (n = {n}, p = {p}, L = {degree})",
+        first,
+        warm,
+        peak,
+        baseline / warm,
+        warm / limit,
+    )
 
 
 def time_jobs(rate: float) -> None:

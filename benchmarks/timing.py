@@ -51,7 +51,9 @@ def header(*columns: str) -> None:
 
 def row(*cells: object) -> None:
     """Print one row of a Markdown table, with three significant digits."""
-    shown = [f"{float(f'{cell:.3g}'):g}" if isinstance(cell, float) else str(cell) for cell in cells]
+    shown = [
+        f"{float(f'{cell:.3g}'):g}" if isinstance(cell, float) else str(cell) for cell in cells
+    ]
     print("| " + " | ".join(shown) + " |", flush=True)
 
 

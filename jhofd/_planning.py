@@ -64,7 +64,9 @@ def make_search(
         elif p <= MOST_INPUTS_LISTED[k]:
             terms = list(itertools.combinations(range(p), k))
             if excluded:
-                terms = [u for u in terms if all(v not in excluded for v in itertools.combinations(u, 2))]
+                terms = [
+                    u for u in terms if all(v not in excluded for v in itertools.combinations(u, 2))
+                ]
         possible.append(math.comb(p, k) if terms is None else len(terms))
         listed.append(None if terms is None else _term_array(terms, k, slots))
     barred = np.array(sorted(excluded), np.int32).reshape(-1, 2)

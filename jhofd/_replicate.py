@@ -14,7 +14,15 @@ import numpy as np
 import pandas as pd
 
 from ._checkpoint import Checkpoint, Chunk
-from ._devices import block_budget, chunk_sizes, one_blas_thread, place, progress_bar, run_chunks, shared_mesh
+from ._devices import (
+    block_budget,
+    chunk_sizes,
+    one_blas_thread,
+    place,
+    progress_bar,
+    run_chunks,
+    shared_mesh,
+)
 from ._options import one_of, seed_number, whole_number
 from ._planning import check_size, first_capacity, make_plan, make_search, with_room
 from ._study import Study

@@ -73,7 +73,9 @@ def _moments(left: Array, right: Array, weights: Array, budget: int) -> _Moments
     def block(rows: tuple[Array, Array, Array]) -> _Moments:
         f, g, w = rows
         square = cross_moments(f[1:] ** 2 * w[None, None], as_columns(g[1:] ** 2), g[1:].shape)
-        return _Moments(third_moments(f, g, w), third_moments(g, f, w).transpose(0, 2, 1, 4, 3), square)
+        return _Moments(
+            third_moments(f, g, w), third_moments(g, f, w).transpose(0, 2, 1, 4, 3), square
+        )
 
     most = 2 * budget // (len(left) ** 2 * (left.shape[1] + right.shape[1]))
     return sum_rows(block, (left, right, weights), most)
