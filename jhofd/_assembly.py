@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ._driver import Outcome
-from ._model import Bootstrap, BoostingPath, Model
+from ._model import BoostingPath, Bootstrap, Model
 from ._surrogate import Surrogate, Term
 from ._table import Table
 from ._ties import find_ties
 from .core.arrays import take
-from .core.estimator import Trace
 from .core.resampling import Replicate
+from .core.rounds import Trace
 from .core.splines import SmoothBasis
 from .core.surrogate import Expansion
 from .core.terms import Atoms

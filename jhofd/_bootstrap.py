@@ -3,26 +3,27 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from ._devices import chunk_sizes, place, require_memory, run_chunks, shared_mesh
+from ._devices import chunk_sizes, compiled, place, require_memory, run_chunks, shared_mesh
 from ._driver import Driver, pad
 from ._planning import ladder
 from .core import resampling
 from .core.arrays import take
-from .core.blocks import map_items
+from .core.blocks import map_items, on_mesh
 from .core.estimator import Estimate
 from .core.plan import Plan
 from .core.resampling import Candidates, Replicate
 from .core.terms import Atoms
 
-_group_moments = jax.jit(resampling.group_moments)
+_group_moments = compiled(resampling.group_moments)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@partial(compiled, static=3)
 def _replicates(
     plan: Plan,
     at_once: int,
@@ -32,12 +33,15 @@ def _replicates(
     seed: jax.Array,
     numbers: jax.Array,
 ) -> Replicate:
-    def one(number: jax.Array) -> Replicate:
+    def one(given: tuple, entries: tuple, seed: jax.Array, number: jax.Array) -> Replicate:
         key = jax.random.fold_in(jax.random.key(seed), number)
         found = resampling.replicate(plan, *given, key)
         return replace(found, components=found.components[entries])
 
-    return map_items(one, numbers, at_once, mesh)
+    def every(numbers: jax.Array, *shared: Any) -> Replicate:
+        return map_items(partial(one, *shared), numbers, at_once, mesh)
+
+    return on_mesh(every, mesh)(numbers, given, entries, seed)
 
 
 def compact(fit: Estimate) -> Candidates:
@@ -58,6 +62,7 @@ def compact(fit: Estimate) -> Candidates:
         head=pad(fit.head[kept], size),
         noise=fit.noise,
         ridge=fit.ridge,
+        inflation=pad(fit.inflation[slots], ladder(len(slots), 16), fill=1),
     )
 
 

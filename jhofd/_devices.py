@@ -17,12 +17,24 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-SECONDS_BEFORE_PROGRESS = 5
+SECONDS_BEFORE_PROGRESS = 10
 
 
 def on_cpu() -> bool:
     """Whether JAX computes on the host."""
     return jax.default_backend() == "cpu"
+
+
+def compiled(function: Callable[..., T], static: int = 0) -> Callable[..., T]:
+    """Jit a whole program whose first `static` arguments are static."""
+
+    @functools.cache
+    def jitted() -> Callable[..., T]:
+        # Tuning a Triton kernel for each small product is most of a first call, and gains nothing.
+        options = {"xla_gpu_enable_triton_gemm": False} if jax.default_backend() == "gpu" else None
+        return jax.jit(function, static_argnums=range(static), compiler_options=options)
+
+    return lambda *arguments: jitted()(*arguments)
 
 
 def host_memory() -> int:
@@ -89,9 +101,15 @@ def place(tree: T, mesh: Mesh | None) -> T:
 
 def progress_bar(what: str, total: int | None, shown: bool) -> tqdm:
     """A bar on stderr that appears only if the job turns out to be long."""
-    hidden = not shown or jax.process_index() > 0
     return tqdm(
-        desc=what, total=total, unit="", delay=SECONDS_BEFORE_PROGRESS, leave=False, disable=hidden
+        desc=what,
+        total=total,
+        bar_format="{l_bar}{bar}| {n}/{total} [{elapsed}<{remaining}]"
+        if total
+        else "{desc}: {n} [{elapsed}]",
+        delay=SECONDS_BEFORE_PROGRESS,
+        leave=False,
+        disable=not shown or jax.process_index() > 0,
     )
 
 

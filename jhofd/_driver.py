@@ -9,34 +9,39 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ._devices import place, shared_mesh
+from ._devices import compiled, place, shared_mesh
 from ._planning import first_capacity, make_plan, padded_inputs, padded_rows, with_room
 from ._table import Table
-from .core import estimator
+from .core import estimator, rounds
 from .core.arrays import take
-from .core.blocks import map_items
-from .core.estimator import Data, Estimate, Search, State, Trace
+from .core.blocks import map_items, on_mesh
+from .core.estimator import Estimate
 from .core.plan import Capacity, Plan
+from .core.preparation import Data, Search, prepare
+from .core.rounds import State, Trace
 from .core.sample import Sample
 
-_prepare = jax.jit(estimator.prepare, static_argnums=0)
+_prepare = compiled(prepare, static=1)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(compiled, static=1)
 def _advance(
     plan: Plan, data: Data, Y: jax.Array, states: State, doubtful: jax.Array
 ) -> tuple[State, Trace]:
-    def one(lane: tuple[jax.Array, State]) -> tuple[State, Trace]:
+    def one(data: Data, doubtful: jax.Array, lane: tuple[jax.Array, State]) -> tuple[State, Trace]:
         y, state = lane
-        new, trace = estimator.advance(plan, data, y, state, doubtful)
+        new, trace = rounds.advance(plan, data, y, state, doubtful)
         if len(Y) > 1:
             new = jax.tree.map(partial(jnp.where, state.done & ~doubtful), state, new)
         return new, trace
 
-    return map_items(one, (Y, states), len(Y))
+    def every(lanes: tuple[jax.Array, State], *shared: Any) -> tuple[State, Trace]:
+        return map_items(partial(one, *shared), lanes, len(Y))
+
+    return on_mesh(every, plan.mesh)((Y, states), data, doubtful)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(compiled, static=2)
 def _finish(
     plan: Plan, span: int, data: Data, Y: jax.Array, states: State, reference: Sample | None
 ) -> Estimate:
@@ -108,7 +113,7 @@ class Driver:
     ) -> list[Outcome]:
         """Fit some outputs side by side."""
         Y, capacity = self._place(self.Y[outputs]), self.capacity
-        empty = estimator.start(self.plan, capacity, self.Y.dtype)
+        empty = rounds.start(self.plan, capacity, self.Y.dtype)
         states = self._place(
             jax.tree.map(lambda leaf: np.repeat(leaf[None], len(outputs), 0), empty)
         )
@@ -116,9 +121,7 @@ class Driver:
         def advance(doubtful: bool, room: Capacity) -> tuple[tuple[State, Trace], np.ndarray]:
             before = states
             if room[:2] != (states.terms.shape[1], states.model.penalty.shape[1]):
-                before = self._place(
-                    _widened(states, estimator.start(self.plan, room, self.Y.dtype))
-                )
+                before = self._place(_widened(states, rounds.start(self.plan, room, self.Y.dtype)))
             after, trace = _advance(self.plan, self.data, Y, before, np.array(doubtful))
             return (after, trace), np.asarray(after.needed)
 
@@ -134,7 +137,7 @@ class Driver:
             traces.append(trace)
             on_round()
         estimates, capacity = with_room(finish, capacity)
-        rounds, traces = jax.device_get((states.rounds, traces))
+        taken, traces = jax.device_get((states.rounds, traces))
         candidates = None
         if doubts:
             (states, _), capacity = with_room(partial(advance, True), capacity)
@@ -143,8 +146,8 @@ class Driver:
             Outcome(
                 take(estimates, k),
                 take(traces[:last], k),
-                last < estimator.MOST_ROUNDS,
+                last < rounds.MOST_ROUNDS,
                 take(candidates, k),
             )
-            for k, last in enumerate(rounds.tolist())
+            for k, last in enumerate(taken.tolist())
         ]

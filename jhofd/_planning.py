@@ -9,8 +9,8 @@ import numpy as np
 
 from ._devices import block_budget, require_memory
 from .core.blocks import bucket
-from .core.estimator import Search
 from .core.plan import Capacity, Plan
+from .core.preparation import Search
 
 T = TypeVar("T")
 Pair = tuple[int, int]
@@ -88,7 +88,7 @@ def _term_array(terms: list, order: int, slots: int) -> np.ndarray:
 
 def make_plan(n: int, levels: np.ndarray, search: Search) -> Plan:
     """The plan for n rows, and inputs with so many categories each (0 if numeric)."""
-    n, p = padded_rows(n), padded_inputs(len(levels))
+    n = padded_rows(n)
     splines = 12 if n <= 64 else 16 if n <= 192 else 24 if n <= 512 else 32
     second, most = np.sort(np.append(levels, 0))[-2:].tolist()
     most = ladder(most, 8) if most else 0

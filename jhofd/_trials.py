@@ -11,12 +11,14 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
 
+from ._devices import compiled
 from ._planning import padded_rows
-from .core import estimator
 from .core.bases import Basis
-from .core.blocks import map_items
+from .core.blocks import map_items, on_mesh
+from .core.estimator import estimate
 from .core.greedy import greedy_hofd
 from .core.plan import Capacity, Plan
+from .core.preparation import Search, prepare
 from .core.splines import sketch
 
 Sampler = Callable[[Array], tuple[Array, Array]]
@@ -71,7 +73,7 @@ class Default:
             + 20 * p**2
         )
 
-    def __call__(self, X: Array, y: Array, search: estimator.Search) -> Found:
+    def __call__(self, X: Array, y: Array, search: Search) -> Found:
         (n, p), ordered = X.shape, jnp.sort(X.T)
         centre, spread = ordered[:, n // 2, None], ordered[:, -1:] - ordered[:, :1]
         scale = jnp.where(spread > 0, spread, 1)
@@ -81,14 +83,12 @@ class Default:
 
         columns, sketches = (X.T - centre) / scale, (sketch(ordered) - centre) / scale
         weights = padded(jnp.full(n, 1 / n, X.dtype))
-        data = estimator.prepare(
-            self.plan, padded(columns), weights, sketches, jnp.zeros(p, bool), search
-        )
-        fit = estimator.estimate(self.plan, self.capacity, data, padded((y - y.mean()) / y.std()))
+        data = prepare(self.plan, padded(columns), weights, sketches, jnp.zeros(p, bool), search)
+        fit = estimate(self.plan, self.capacity, data, padded((y - y.mean()) / y.std()))
         return Found(fit.terms, fit.indices.S, fit.indices.structural, fit.needed)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@partial(compiled, static=4)
 def run_trials(
     method: Published | Default,
     sampler: Sampler | None,
@@ -99,14 +99,17 @@ def run_trials(
 ) -> Found:
     """Fit each of the `draws`: a (seed, replication number) for the sampler, or else an (X, y)."""
 
-    def one(draw: tuple[Array, Array]) -> Found:
+    def one(argument: Any, draw: tuple[Array, Array]) -> Found:
         X, y = sampler(replication_key(*draw)) if sampler else draw
         X, y = jnp.asarray(X, float), jnp.asarray(y, float)
         found = method(X, y, argument)
         finite = jnp.isfinite(X).all() & jnp.isfinite(y).all() & jnp.isfinite(found.S).all()
         return found._replace(sound=finite & (y.max() > y.min()))
 
-    return map_items(one, draws, at_once, mesh)
+    def every(draws: Any, argument: Any) -> Found:
+        return map_items(partial(one, argument), draws, at_once, mesh)
+
+    return on_mesh(every, mesh)(draws, argument)
 
 
 def replication_key(seed: Any, number: Any) -> Array:

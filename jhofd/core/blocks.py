@@ -62,7 +62,7 @@ def map_rows(function: Callable[[Any], T], rows: Any, most: int) -> T:
 
 
 def map_items(function: Callable[[Any], T], items: Any, most: int, mesh: Mesh | None = None) -> T:
-    """Map over the leading axis, vmapped `most` at a time, in equal shares on a mesh's devices."""
+    """Map over the leading axis, vmapped `most` at a time. A `mesh` needs `on_mesh` around."""
     count = len(jax.tree.leaves(items)[0])
     if mesh is not None:
         return _map_on_mesh(function, items, count, most, mesh)
@@ -75,16 +75,17 @@ def map_items(function: Callable[[Any], T], items: Any, most: int, mesh: Mesh | 
 
 
 def _map_on_mesh(function: Callable[[Any], T], items: Any, count: int, most: int, mesh: Mesh) -> T:
-    (axis,) = mesh.axis_names
+    (axis,), share = mesh.axis_names, -(-count // mesh.size)
+    own = take(items, (share * lax.axis_index(axis) + jnp.arange(share)) % count)
+    return take(lax.all_gather(map_items(function, own, most), axis, tiled=True), slice(count))
 
-    def share(own: Any) -> T:
-        return lax.all_gather(map_items(function, own, most), axis, tiled=True)
 
-    spread = jax.shard_map(
-        share, mesh=mesh, in_specs=PartitionSpec(axis), out_specs=PartitionSpec(), check_vma=False
-    )
-    padded = take(items, np.arange(count + -count % mesh.size) % count)
-    return take(spread(padded), slice(count))
+def on_mesh(function: Callable[..., T], mesh: Mesh | None) -> Callable[..., T]:
+    """Run a copy of `function` on each device, so that `map_items` can share out work inside it."""
+    if mesh is None:
+        return function
+    whole = PartitionSpec()
+    return jax.shard_map(function, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
 
 
 def pair_tiles(p: int, tiles: int) -> tuple[np.ndarray, np.ndarray]:

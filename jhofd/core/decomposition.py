@@ -18,6 +18,8 @@ from .terms import orders, strictly_within
 
 HEAD = (16, 24)  # the most atoms in the head of a numeric main effect, and of a pair
 SHORTEST_HEAD = 2
+# With fewer, two inputs' rough functions nearly coincide on the sample and nowhere else.
+ROWS_PER_HEAD_ATOM = 20
 # The squared z-score at which one more atom in a head removes more bias than it adds noise.
 HEAD_TOLL = 3.0
 
@@ -26,9 +28,14 @@ def _longest_heads(plan: Plan) -> list[int]:
     return [0, max(HEAD[0], plan.levels), max(HEAD[1], min(plan.levels**2, 100)), 0]
 
 
-def possible_heads(plan: Plan, terms: Array, exists: Array) -> Array:
-    """The menu entries (terms, entries) that a larger term may be projected on."""
-    longest = jnp.asarray(_longest_heads(plan))[orders(terms)]
+def possible_heads(plan: Plan, terms: Array, exists: Array, whole: Array, size: Array) -> Array:
+    """The menu entries (terms, entries) that a larger term may be projected on, from `size` rows.
+
+    The head of a `whole` term, one of categories, does not depend on the rows.
+    """
+    longest = jnp.asarray(_longest_heads(plan), size.dtype)[orders(terms)]
+    afforded = (size / ROWS_PER_HEAD_ATOM).clip(SHORTEST_HEAD)
+    longest = jnp.where(whole, longest, jnp.minimum(longest, afforded))
     early = exists.cumsum(1) <= longest[:, None]
     return exists & early & strictly_within(terms).any(0)[:, None]
 

@@ -7,7 +7,7 @@ from jax import Array, lax
 from .arrays import divide, pytree
 from .boosting import Path, boost
 from .listed import Dictionary
-from .refit import Posterior
+from .posterior import Posterior
 from .sample import Sample
 from .terms import Atoms, orders
 
@@ -18,6 +18,8 @@ SHRINKAGE = 0.9
 # In squared z-scores: an atom pays its term's toll, this margin, and more the rougher it is.
 MARGIN = 2.0
 ROUGHNESS_TOLL = 3.0
+# How much more an interaction may have to pay where its rows are noisy. The refit has the last word.
+MOST_INFLATION = 4.0
 
 
 @pytree
@@ -78,19 +80,25 @@ def propose(
         weighted = values * rows.weights[None]
         columns = jnp.pad(weighted, ((0, -len(values) % 16), (0, 0))).T
         moments = (values @ columns, rows.design(model.atoms) @ columns, r @ columns)
-        return tuple(m[..., : len(values)] for m in moments)
+        powers = jnp.stack(
+            [(weighted * values) @ r**2, (weighted * values**2) @ r, (weighted * values**3).sum(1)]
+        )
+        return tuple(m[..., : len(values)] for m in (*moments, powers))
 
     width = (
         sample.design_cost(model.atoms) + sample.design_cost(mains) + 32 * SHORTLIST * len(picks)
     )
-    gram, overlap, scores = sample.sum(block, width, residual)
+    gram, overlap, scores, powers = sample.sum(block, width, residual)
+    # The variance of an atom's score, by the residuals that it would leave on its own rows.
+    spread = (powers[0] - 2 * scores * powers[1] + scores**2 * powers[2]) / model.noise
+    inflation = jnp.where(orders(term) > 1, spread.clip(1, MOST_INFLATION), 1)
     explained = model.root @ jnp.where(model.atoms.owner[:, None] >= 0, overlap, 0)
     ridge = model.ridge * (1 + (explained**2).sum(0))
     gram = gram - explained.T @ explained + jnp.diag(4 * ridge)
     unit = jnp.sqrt(divide(1.0, gram.diagonal()))
     gram, scores = gram * jnp.outer(unit, unit), scores * unit
 
-    hurdle = tolls[orders(term)] + MARGIN + _toll(index, scores)
+    hurdle = inflation * (tolls[orders(term)] + MARGIN + _toll(index, scores))
     # Exact ties go to the earlier input, not to rounding.
     preference = (1 - 1e-3 * term.clip(0).sum(1).astype(scores.dtype) / len(sample.X)) / hurdle
 

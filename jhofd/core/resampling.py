@@ -8,10 +8,12 @@ from jax import Array, lax
 
 from .arrays import divide, full_precision, pytree
 from .decomposition import decompose
-from .estimator import Data, summarise
+from .estimator import summarise
 from .plan import Plan
-from .refit import Posterior, doomed, evidence, noise_variance, solve, without
+from .posterior import Posterior, noise_variance, solve
+from .preparation import Data
 from .sample import Moments, Sample
+from .selection import doomed, evidence, without
 from .terms import Atoms
 
 REFERENCE_GROUPS = 64
@@ -27,6 +29,7 @@ class Candidates:
     head: Array
     noise: Array
     ridge: Array
+    inflation: Array
 
 
 @pytree
@@ -90,7 +93,8 @@ def replicate(
     def select(state: tuple[Array, Posterior, Array]) -> tuple[Array, Posterior, Array]:
         terms, last, _ = state
         model = solve(last.atoms, moments, candidates.log_variance, size, last.noise, last.ridge)
-        dropped = doomed(terms, *evidence(model, len(terms), size), data.search.possible)
+        gain, coupled = evidence(model, len(terms), size)
+        dropped = doomed(terms, gain / candidates.inflation, coupled, data.search.possible)
         terms, kept = without(terms, model.atoms, dropped)
         return terms, replace(model, atoms=kept), dropped.any()
 

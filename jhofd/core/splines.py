@@ -5,10 +5,10 @@ from typing import TypeVar
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from .arrays import divide, pytree
 from .blocks import sum_rows
+from .factors import relative_eigen
 
 Sorted = TypeVar("Sorted", Array, np.ndarray)
 
@@ -139,10 +139,10 @@ def fit_smooth_basis(
 
     # Eigenvalues of covariance against covariance + penalty are 1 / (1 + balance * roughness).
     metric = gram + penalty
-    root = jnp.linalg.cholesky(metric + 1e-6 * jnp.diag(metric.diagonal() + 1e-6))
-    whiten = solve_triangular(root, identity, lower=True)
-    share, vectors = jnp.linalg.eigh(whiten @ covariance @ whiten.T)
-    share, functions = share[:0:-1], (vectors.T @ whiten)[:0:-1]
+    share, functions = relative_eigen(
+        covariance, metric + 1e-6 * jnp.diag(metric.diagonal() + 1e-6)
+    )
+    share, functions = share[:0:-1], functions[:0:-1]
     supported = (share > 2e-5) & (knots[-4] > knots[3])
     functions = jnp.where(supported[:, None], functions, 0)
     functions = (functions - (functions @ mean)[:, None]) * jnp.sqrt(divide(1.0, share))[:, None]

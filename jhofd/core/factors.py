@@ -1,0 +1,38 @@
+"""Matrix factorisations that are safe to vmap."""
+
+import functools
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+
+T = TypeVar("T")
+
+
+def _one_at_a_time_on_cpu(function: Callable[..., T]) -> Callable[..., T]:
+    """In jaxlib 0.10 a batch of LAPACK calls waits on its own thread pool, and two can deadlock."""
+    in_turn = jax.custom_batching.sequential_vmap(function)
+
+    @functools.wraps(function)
+    def wrapped(*arrays: Array) -> T:
+        return lax.platform_dependent(*arrays, cpu=in_turn, default=function)
+
+    return wrapped
+
+
+@_one_at_a_time_on_cpu
+def whiten(matrix: Array, values: Array) -> tuple[Array, Array]:
+    """Solve L x = values, where matrix = L L'. Returns x and L's diagonal, or NaN on failure."""
+    root = lax.linalg.cholesky(matrix, symmetrize_input=False)
+    return solve_triangular(root, values, lower=True), root.diagonal()
+
+
+@_one_at_a_time_on_cpu
+def relative_eigen(matrix: Array, metric: Array) -> tuple[Array, Array]:
+    """Solve matrix v = value * metric v: the values, ascending, and the vectors as rows."""
+    inverse, _ = whiten(metric, jnp.eye(len(metric), dtype=metric.dtype))
+    values, vectors = jnp.linalg.eigh(inverse @ matrix @ inverse.T)
+    return values, vectors.T @ inverse
