@@ -130,7 +130,7 @@ def assemble_bootstrap(
     table: Table, basis: SmoothBasis, output: int, layout: Layout, atoms: Atoms, draws: Replicate
 ) -> Bootstrap:
     """Keep the replicates that succeeded."""
-    sound = np.isfinite(draws.S).all(1) & np.isfinite(draws.components).all(1)
+    sound = np.isfinite(draws.S.sum(1) + draws.components.sum(1))
     if sound.sum() < max(2, len(sound) / 2):
         raise ArithmeticError(
             f"{(~sound).sum()} of {len(sound)} bootstrap replicates failed in {draws.S.dtype}: "

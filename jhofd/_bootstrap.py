@@ -35,7 +35,8 @@ def _replicates(
 ) -> Replicate:
     def one(given: tuple, entries: tuple, seed: jax.Array, number: jax.Array) -> Replicate:
         key = jax.random.fold_in(jax.random.key(seed), number)
-        found = resampling.replicate(plan, *given, key)
+        data, y, candidates, reference = given
+        found = resampling.replicate(plan, data, y, candidates, reference, key)
         return replace(found, components=found.components[entries])
 
     def every(numbers: jax.Array, *shared: Any) -> Replicate:
@@ -49,7 +50,7 @@ def compact(fit: Estimate) -> Candidates:
     slots = np.flatnonzero(fit.terms[:, 0] >= 0)
     kept = np.flatnonzero(fit.head | np.isfinite(fit.log_variance))
     size, atoms = ladder(len(kept), 128), take(fit.atoms, kept)
-    owner = np.searchsorted(slots, atoms.owner).astype(np.int32)
+    owner = np.asarray(np.searchsorted(slots, atoms.owner), np.int32)
     return Candidates(
         terms=pad(fit.terms[slots], ladder(len(slots), 16), fill=-1),
         atoms=Atoms(

@@ -50,8 +50,8 @@ class Checkpoint:
                 changed = ["problem"]
             if changed:
                 raise ValueError(
-                    f"checkpoint {self.folder} was made with other settings ({', '.join(changed)}): "
-                    "restore them, or give another folder"
+                    f"checkpoint {self.folder} was made with other settings "
+                    f"({', '.join(changed)}): restore them, or give another folder"
                 )
         elif jax.process_index() == 0:
             if any(self.folder.glob("[!.]*")):

@@ -3,10 +3,13 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from ._threads import by_blocks
 
 MOST_LEVELS = 256
 
@@ -29,6 +32,12 @@ class Columns:
     """The row labels of a pandas table."""
     named: bool
 
+    @cached_property
+    def finite(self) -> bool:
+        """Whether no cell is missing or infinite."""
+        found = by_blocks(lambda at: np.isfinite(self.values[at]).all(1), *self.values.shape)
+        return bool(found.all())
+
     def where(self, column: int, row: int) -> str:
         """Name a cell."""
         return (
@@ -37,8 +46,7 @@ class Columns:
 
     def refuse_infinities(self, what: str) -> None:
         """Raise if a cell is infinite."""
-        infinite = np.isinf(self.values)
-        if infinite.any():
+        if not self.finite and (infinite := np.isinf(self.values)).any():
             raise ValueError(
                 f"{what} has an infinite value in {self.where(*np.argwhere(infinite)[0])}: "
                 "correct it, or set it to NaN to drop the row"
@@ -57,7 +65,7 @@ def as_table(table: Any, what: str) -> pd.DataFrame | np.ndarray:
     if isinstance(table, pd.Series | pd.DataFrame | dict):
         return pd.DataFrame(table)
     if np.ma.isMaskedArray(table):
-        table = table.astype(float).filled(np.nan)
+        table = np.ma.filled(table.astype(float), np.nan)
     array = np.asarray(table)
     if array.ndim not in (1, 2):
         raise ValueError(f"{what} must be a table of rows and columns, not of shape {array.shape}")
@@ -83,7 +91,9 @@ def read_columns(table: Any, what: str, categorical: Sequence[str] | None = None
         names, index = tuple(f"{stem}{i}" for i in range(table.shape[1])), None
         plain = table.dtype.kind in "fiu"
     if plain and not categorical:
-        return Columns(np.array(np.asarray(table).T, float, order="C"), names, {}, index, named)
+        given = np.asarray(table)
+        values = by_blocks(lambda at: given[:, at].astype(float).T, *given.shape[::-1])
+        return Columns(values, names, {}, index, named)
 
     values, levels = np.empty(table.shape[::-1]), {}
     for i, (_, column) in enumerate(pd.DataFrame(table).items()):
@@ -133,7 +143,7 @@ def _codes(column: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
 
 @dataclass(frozen=True)
 class Encoding:
-    """How the fit's inputs were made from the user's: (x - centre) / scale, or a category's code."""
+    """The fit's inputs from the user's: (x - centre) / scale, or a category's code."""
 
     names: tuple[str, ...]
     named: bool

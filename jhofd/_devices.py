@@ -133,7 +133,7 @@ def run_chunks(function: Callable[[T], U], chunks: Sequence[T]) -> Iterator[U]:
     # The first runs alone, so that it compiles once. Devices that share work must keep in step.
     alone = len(chunks) if jax.device_count() > 1 else 1
     yield from map(function, chunks[:alone])
-    x64, device = jax.config.jax_enable_x64, jax.config.jax_default_device
+    x64, device = jax.enable_x64.value, jax.default_device.value
 
     def with_settings(chunk: T) -> U:
         with jax.enable_x64(x64), jax.default_device(device):

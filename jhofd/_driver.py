@@ -46,7 +46,9 @@ def _finish(
     plan: Plan, span: int, data: Data, Y: jax.Array, states: State, reference: Sample | None
 ) -> Estimate:
     return map_items(
-        lambda lane: estimator.finish(plan, span, data, *lane, reference), (Y, states), len(Y)
+        lambda lane: estimator.finish(plan, span, data, lane[0], lane[1], reference),
+        (Y, states),
+        len(Y),
     )
 
 
@@ -102,8 +104,10 @@ class Driver:
         if reference is not None:
             m = padded_rows(reference.shape[1])
             weights = pad(np.full(reference.shape[1], 1 / reference.shape[1], dtype), m)
-            rows = self._place((pad(reference, p, m), weights, np.zeros((p, 0, m), dtype)))
-            self.reference = Sample(self.data.sample.basis, *rows, self.plan.budget)
+            X, weights, stored = self._place(
+                (pad(reference, p, m), weights, np.zeros((p, 0, m), dtype))
+            )
+            self.reference = Sample(self.data.sample.basis, X, weights, stored, self.plan.budget)
 
     def _place(self, tree: Any) -> Any:
         return place(tree, self.plan.mesh)

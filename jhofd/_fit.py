@@ -17,7 +17,8 @@ from ._model import Bootstrap, Input
 from ._options import one_of, seed_number, whole_number
 from ._outputs import Models
 from ._planning import Pair, check_size, make_search
-from ._table import MISSING, Table, make_table, read_reference
+from ._rows import MISSING
+from ._table import Table, make_table, read_reference
 
 FEWEST_REPLICATES = 10
 MOST_REPLICATES = 1_000_000
@@ -75,7 +76,7 @@ def fit(
     if order == 1 and pairs is not None:
         raise ValueError("pairs cannot be given with order=1: use order=2")
     X, y = as_table(X, "X"), as_table(y, "y")
-    check_size(*X.shape, y.shape[1])
+    check_size(len(X), X.shape[1], y.shape[1])
     table = make_table(X, y, weights, missing, jax.dtypes.canonicalize_dtype(float))
     if reference is not None:
         reference = read_reference(table, reference, missing)

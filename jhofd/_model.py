@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from ._columns import Encoding
+from ._rows import Rows
 from ._surrogate import Surrogate, Term
-from ._table import Rows
 
 Input = str | int
 
@@ -184,7 +184,8 @@ class Model:
 
         An input in no group is a group of its own. A bootstrap adds `low` and `high`.
         """
-        names, group_of = list(map(str, groups)), {}
+        names = list(map(str, groups))
+        group_of: dict[int, int] = {}
         for k, members in enumerate(groups.values()):
             for i in map(
                 self.encoding.position, [members] if isinstance(members, Input) else members
@@ -234,12 +235,12 @@ class Model:
         return pd.Series(scores, self._index(pair for pair, _ in self.best_pairs), float, name="z")
 
     def path(self) -> pd.DataFrame:
-        """The boosting steps: the round, the term proposed, the step, and the variance share left."""
+        """The boosting steps: the round, the term proposed, the step, and the share left."""
         table = pd.DataFrame(vars(self.steps) | {"term": list(map(self.label, self.steps.term))})
         return table.set_axis(pd.RangeIndex(1, len(table) + 1))
 
     def predict(self, X: Any) -> np.ndarray:
-        """The intercept plus all components at the rows of X, (m,); NaN where an input is missing."""
+        """The intercept plus all components at the rows of X, (m,); NaN for a missing input."""
         return self.predict_encoded(self.encoding.read(X, "X").values)
 
     def predict_encoded(self, values: np.ndarray) -> np.ndarray:
@@ -273,7 +274,7 @@ class Model:
         return term
 
     def effect(self, term: Input | Sequence[Input], X: Any, level: float = 0.95) -> pd.DataFrame:
-        """One component's `value` at the rows of X, and after a bootstrap its band, `low` to `high`.
+        """One component's `value` at the rows of X; a bootstrap adds a band, `low` to `high`.
 
         X holds all the inputs, or only the term's own, in column order or by name.
         """

@@ -115,7 +115,7 @@ class Models(Mapping[str, Model]):
         save(self, path)
 
     def summary(self) -> str:
-        """The aggregate indices, how well the outputs are fitted, and anything that needs attention."""
+        """The aggregate indices, how far to trust them, and what needs attention."""
         from ._summary import as_text
 
         return as_text(self)

@@ -82,7 +82,8 @@ def _triangles(pairs: set[Pair]) -> list[tuple[int, ...]]:
 
 def _term_array(terms: list, order: int, slots: int) -> np.ndarray:
     array = np.full((bucket(max(slots, 1)), order), -1, np.int32)
-    array[: len(terms)].flat = np.fromiter(itertools.chain.from_iterable(terms), np.int32)
+    flat = np.fromiter(itertools.chain.from_iterable(terms), np.int32)
+    array[: len(terms)] = flat.reshape(-1, order)
     return array
 
 
@@ -116,7 +117,7 @@ def first_capacity(n: int) -> Capacity:
 def with_room(
     run: Callable[[Capacity], tuple[T, np.ndarray]], capacity: Capacity
 ) -> tuple[T, Capacity]:
-    """Call `run` with more and more capacity, until what it says it needed is no more than it had."""
+    """Call `run` with more and more capacity, until it needs no more than it had."""
     while True:
         result, needs = run(capacity)
         needed = Capacity(*np.reshape(needs, (-1, 3)).max(0).tolist())

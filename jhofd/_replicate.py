@@ -1,17 +1,13 @@
 """A whole Monte Carlo study in one call: sampled and fitted on the devices, in chunks."""
 
-import functools
-import hashlib
 import os
 import time
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
-import pandas as pd
 
 from ._checkpoint import Checkpoint, Chunk
 from ._devices import (
@@ -24,95 +20,17 @@ from ._devices import (
     shared_mesh,
 )
 from ._options import one_of, seed_number, whole_number
-from ._planning import check_size, first_capacity, make_plan, make_search, with_room
-from ._study import Study
+from ._planning import first_capacity, make_plan, make_search, with_room
+from ._source import Source, make_source
+from ._study import Study, tabulate
 from ._surrogate import Term
-from ._table import FEWEST_ROWS
-from ._trials import Default, Found, Published, Sampler, replication_key, run_trials
+from ._trials import Default, Found, Published, Sampler, run_trials
 from .core.bases import Basis, Polynomial
 from .core.greedy import CRITERIA
 from .core.plan import Capacity
 from .problems import Problem
 
-MOST_REPLICATIONS = 10_000_000
 SECONDS_BETWEEN_SAVES = 2
-
-
-@dataclass(frozen=True)
-class _Source:
-    """Where the samples come from: a sampler, or else stacked arrays."""
-
-    sampler: Sampler | None
-    arrays: tuple[np.ndarray, np.ndarray] | None
-    n: int
-    p: int
-    replications: int
-    seed: int
-
-    def draws(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self.arrays is None:
-            return np.full(len(numbers), self.seed, np.uint32), numbers.astype(np.uint32)
-        # Centred in float64, so that an offset costs float32 no digits.
-        X, y = (np.asarray(stack[numbers], float) for stack in self.arrays)
-        dtype = jax.dtypes.canonicalize_dtype(float)
-        with np.errstate(invalid="ignore"):
-            X, y = (a - np.median(a, 1, keepdims=True) for a in (X, y))
-            X, y = ((a / abs(a).max(1, keepdims=True).clip(1e-300)).astype(dtype) for a in (X, y))
-        return X, y
-
-    def identity(self) -> tuple[dict[str, Any], list[float]]:
-        """Settings that must match exactly, and a probe of the sampler's first draw."""
-        settings: dict[str, Any] = {
-            "n": self.n,
-            "p": self.p,
-            "replications": self.replications,
-            "seed": self.seed,
-        }
-        if self.sampler is None:
-            digests = [
-                hashlib.sha256(np.ascontiguousarray(a)).hexdigest() for a in self.arrays or ()
-            ]
-            return settings | {"problem": digests}, []
-        X, y = (np.asarray(a, float) for a in self.sampler(replication_key(self.seed, 0)))
-        waves = np.cos(np.outer(np.arange(8), np.arange(self.n)))
-        return settings, [
-            *(waves @ y / y.std()),
-            *(waves @ (X / X.std(0).clip(1e-300)).sum(1)),
-            np.log(y.std()),
-        ]
-
-
-@functools.lru_cache(maxsize=32)
-def _sampler(problem: Problem, n: int) -> Sampler:
-    """The same function for the same problem, so that its program is reused."""
-    return lambda key: problem.sample(key, n)
-
-
-def _source(problem: Any, n: int | None, replications: int | None, seed: int) -> _Source:
-    sampler = arrays = None
-    if isinstance(problem, Problem):
-        problem = _sampler(problem, whole_number("n", n, FEWEST_ROWS, 2**31 - 1))
-    if callable(problem):
-        sampler = problem
-        count = whole_number("replications", replications, 1, MOST_REPLICATIONS)
-        shapes = [(count, *part.shape) for part in jax.eval_shape(problem, jax.random.key(0))]
-    elif isinstance(problem, Sequence) and len(problem) == 2:
-        arrays = np.asarray(problem[0]), np.asarray(problem[1])
-        shapes = [part.shape for part in arrays]
-    else:
-        raise ValueError(
-            "problem must be a Problem, a function from a key to (X, y), or stacked (X, y)"
-        )
-    if len(shapes) != 2 or len(shapes[0]) != 3 or shapes[0][:2] != shapes[1] or 0 in shapes[0]:
-        raise ValueError(
-            f"each replication needs X (n, p) and y (n,), but the stacked shapes are {shapes}"
-        )
-    count, rows, p = shapes[0]
-    for name, asked, found in [("n", n, rows), ("replications", replications, count)]:
-        if asked not in (None, found):
-            raise ValueError(f"{name} is {asked}, but the problem gives {found}: leave {name} out")
-    check_size(whole_number("the number of rows", rows, FEWEST_ROWS, 2**31 - 1), p)
-    return _Source(sampler, arrays, rows, p, count, seed)
 
 
 def _rates(shrinkage: Any, steps: int) -> list[np.ndarray]:
@@ -170,7 +88,7 @@ def replicate(
     ['replication', 'term', 'S', 'structural', 'correlative']
     """
     one_of("method", method, ("default", "published"))
-    source = _source(problem, n, replications, seed_number(seed))
+    source = make_source(problem, n, replications, seed_number(seed))
     options = {"basis": basis, "steps": steps, "shrinkage": shrinkage, "stop": stop, "split": split}
     fitter: Published | Default
     if method == "default":
@@ -219,11 +137,11 @@ def replicate(
     if truth is None and isinstance(problem, Problem):
         truth = problem.indices
     sweep = np.asarray(shrinkage, float) if np.ndim(shrinkage) else None
-    return _study(Chunk.join(chunks), source.replications, names, truth, sweep)
+    return tabulate(Chunk.join(chunks), source.replications, names, truth, sweep)
 
 
 def _run(
-    fitter: Published | Default, source: _Source, arguments: list, waiting: np.ndarray
+    fitter: Published | Default, source: Source, arguments: list, waiting: np.ndarray
 ) -> Iterator[Chunk]:
     """Run the waiting fits; fit k is replication k % R under argument k // R."""
     mesh, count = shared_mesh(), source.replications
@@ -274,48 +192,3 @@ def _every_few_seconds(chunks: Iterator[Chunk], on_progress: Any) -> Iterator[Ch
             held, since = [], time.monotonic()
     if held:
         yield Chunk.join(held)
-
-
-def _study(
-    done: Chunk,
-    count: int,
-    names: Sequence[str],
-    truth: Mapping[Term, float] | None,
-    sweep: np.ndarray | None,
-) -> Study:
-    def label(term: Sequence[int]) -> str:
-        return ":".join(names[i] for i in sorted(term) if i >= 0)
-
-    def keys(fits: np.ndarray) -> dict[str, np.ndarray]:
-        return ({} if sweep is None else {"shrinkage": sweep[fits // count]}) | {
-            "replication": fits % count
-        }
-
-    if done.failed.all():
-        raise ValueError(
-            "every replication failed: its sample has a constant y, or values that are not finite"
-        )
-    if done.failed.any():
-        warnings.warn(
-            f"{done.failed.sum()} of {len(done.fits)} fits failed and were left out", stacklevel=4
-        )
-    rows, runs = np.argsort(done.fit, kind="stable"), np.argsort(done.fits)
-    shape = (len(names) + 1,) * done.terms.shape[1]
-    codes, distinct = pd.factorize(
-        np.ravel_multi_index(tuple(done.terms[rows].T + 1), shape), sort=True
-    )
-    labels = [label(term) for term in np.transpose(np.unravel_index(distinct, shape)) - 1]
-    S, structural = done.S[rows].astype(float), done.structural[rows].astype(float)
-    columns = {
-        "term": pd.Categorical.from_codes(codes, labels),
-        "S": S,
-        "structural": structural,
-        "correlative": S - structural,
-    }
-    return Study(
-        table=pd.DataFrame(keys(done.fit[rows]) | columns),
-        runs=pd.DataFrame(keys(done.fits[runs]) | {"failed": done.failed[runs]}),
-        truth=None
-        if truth is None
-        else pd.Series({label(u): S for u, S in truth.items()}, dtype=float),
-    )

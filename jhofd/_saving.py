@@ -18,8 +18,8 @@ from ._columns import Encoding
 from ._files import replacing
 from ._model import BoostingPath, Bootstrap, Model
 from ._outputs import Models
+from ._rows import Rows
 from ._surrogate import Surrogate
-from ._table import Rows
 from .core.arrays import take
 from .core.splines import SmoothBasis
 from .core.surrogate import Expansion

@@ -1,9 +1,14 @@
 """The results of a simulation study."""
 
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+
+from ._checkpoint import Chunk
+from ._surrogate import Term
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,7 +22,8 @@ class Study:
         truth: the exact indices by term, or None.
 
     >>> import jhofd
-    >>> study = jhofd.replicate(jhofd.problems.ishigami(), n=200, replications=4, method="published")
+    >>> problem = jhofd.problems.ishigami()
+    >>> study = jhofd.replicate(problem, n=200, replications=4, method="published")
     >>> list(study.summary())
     ['truth', 'mean', 'bias', 'spread', 'rmse', 'selected']
     """
@@ -48,7 +54,8 @@ class Study:
     def summary(self) -> pd.DataFrame:
         """Each term's `mean` index, its `spread`, and how often it was `selected`.
 
-        Where the `truth` is known, also its `bias` and `rmse`. A sweep has a block for each shrinkage.
+        Where the `truth` is known, also its `bias` and `rmse`.
+        A sweep has a block for each shrinkage.
         """
         if not self._settings:
             return self._summarise(self.table, self.runs)
@@ -93,3 +100,50 @@ class Study:
         if self.failed:
             lines.append(f"{self.failed:,} fits failed and were left out.")
         return "\n\n".join(lines)
+
+
+def tabulate(
+    done: Chunk,
+    count: int,
+    names: Sequence[str],
+    truth: Mapping[Term, float] | None,
+    sweep: np.ndarray | None,
+) -> Study:
+    """The study of `count` replications, for each shrinkage of a `sweep`."""
+
+    def label(term: Sequence[int]) -> str:
+        return ":".join(names[i] for i in sorted(term) if i >= 0)
+
+    def keys(fits: np.ndarray) -> dict[str, np.ndarray]:
+        return ({} if sweep is None else {"shrinkage": sweep[fits // count]}) | {
+            "replication": fits % count
+        }
+
+    if done.failed.all():
+        raise ValueError(
+            "every replication failed: its sample has a constant y, or values that are not finite"
+        )
+    if done.failed.any():
+        warnings.warn(
+            f"{done.failed.sum()} of {len(done.fits)} fits failed and were left out", stacklevel=4
+        )
+    rows, runs = np.argsort(done.fit, kind="stable"), np.argsort(done.fits)
+    shape = (len(names) + 1,) * done.terms.shape[1]
+    codes, distinct = pd.factorize(
+        np.ravel_multi_index(tuple(done.terms[rows].T + 1), shape), sort=True
+    )
+    labels = [label(term) for term in np.transpose(np.unravel_index(distinct, shape)) - 1]
+    S, structural = done.S[rows].astype(float), done.structural[rows].astype(float)
+    columns = {
+        "term": pd.Categorical.from_codes(codes, labels),
+        "S": S,
+        "structural": structural,
+        "correlative": S - structural,
+    }
+    return Study(
+        table=pd.DataFrame(keys(done.fit[rows]) | columns),
+        runs=pd.DataFrame(keys(done.fits[runs]) | {"failed": done.failed[runs]}),
+        truth=None
+        if truth is None
+        else pd.Series({label(u): S for u, S in truth.items()}, dtype=float),
+    )

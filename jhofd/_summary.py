@@ -8,7 +8,7 @@ import pandas as pd
 
 from ._model import Model
 from ._outputs import Models
-from ._table import by_column
+from ._rows import by_column
 
 SHOWN_TERMS = 15
 POOR_FIT = 0.5
@@ -64,7 +64,8 @@ def trust(result: Model | Models) -> list[str]:
 
 def _table_notes(model: Model) -> Iterable[str]:
     if model.rows.dropped:
-        yield f"{model.rows.dropped:,} rows were dropped for missing values ({by_column(model.rows.missing)})."
+        lost = "1 row was" if model.rows.dropped == 1 else f"{model.rows.dropped:,} rows were"
+        yield f"{lost} dropped for missing values ({by_column(model.rows.missing)})."
     if model.constant_inputs:
         yield f"Constant, and set aside: {listing(model.names[i] for i in model.constant_inputs)}."
 
@@ -73,17 +74,18 @@ def _fit_notes(model: Model) -> Iterable[str]:
     if not model.terms:
         yield "No input explains the output better than chance, so the model is empty."
     elif model.r2 < POOR_FIT:
-        yield "Most of the variance is noise, or comes from inputs or interactions outside the model."
+        yield "Most of the variance is noise, or due to inputs or interactions outside the model."
     for tied in model.ties[:SHOWN_TERMS]:
         joint = sum(S for term, S in zip(model.terms, model.S) if set(term) <= set(tied))
         yield (
             f"Tied inputs: {listing(model.names[i] for i in tied)} determine each other, so the "
             f"split between them is arbitrary. Their joint index is {joint:.3f}."
         )
-    cancelling = (model.structural > 0.25) & (model.S < model.structural / 2)
+    cancelling = (model.structural > 0.25) & (model.structural / 2 > model.S)
     if cancelling.any():
+        labels = listing(np.array(model.labels)[cancelling])
         yield (
-            f"Large structural and correlative parts cancel in {listing(np.array(model.labels)[cancelling])}: "
+            f"Large structural and correlative parts cancel in {labels}: "
             "correlated inputs pull against each other, so read these indices together."
         )
     if not model.settled:
@@ -119,7 +121,10 @@ def largest(result: Model | Models) -> tuple[pd.DataFrame, list[str]]:
     """The largest terms, and a line about the others if there are any."""
     table = result.indices() if isinstance(result, Model) else result.aggregate()
     shown = table["S"].abs().rank(method="first", ascending=False) <= SHOWN_TERMS
-    rest = f"{(~shown).sum():,} smaller terms sum to {table['S'][~shown].sum():.3f}."
+    visible = table.drop(columns="selected", errors="ignore").abs().max(axis=1) >= 0.0005
+    if visible.any() and (~visible).sum() > 1:
+        shown &= visible
+    rest = f"{(~shown).sum():,} smaller terms sum to {table['S'][~shown].sum():z.3f}."
     return table[shown].rename_axis(None), [rest] * (not shown.all())
 
 

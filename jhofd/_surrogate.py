@@ -14,7 +14,7 @@ from .core.surrogate import Expansion
 Term = tuple[int, ...]
 
 BLOCK_ROWS = (256, 4096)
-# Standardised inputs are held within this, which float32 can represent; the functions are level there.
+# Standardised inputs are held within this, which float32 can hold; the functions are level there.
 FAR = 1e30
 
 _components = compiled(Expansion.components)

@@ -1,31 +1,15 @@
 """From the user's X, y and weights to checked, standardised arrays in a canonical order."""
 
-import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ._columns import MOST_LEVELS, Columns, Encoding, read_columns
+from ._columns import MOST_LEVELS, Columns, Encoding
+from ._rows import Rows, complete_rows, usable_rows
+from ._threads import by_blocks
 from .core.splines import sketch
-
-FEWEST_ROWS = 10
-MISSING = ("drop", "raise")
-
-
-@dataclass(frozen=True)
-class Rows:
-    """What became of the table's rows."""
-
-    used: int
-    effective: float
-    """As many equally weighted rows would carry the same information."""
-    dropped: int
-    """For a missing value."""
-    missing: dict[str, int]
-    """Missing values by column."""
-    reference: int = 0
 
 
 @dataclass(frozen=True)
@@ -70,78 +54,20 @@ class Table:
         return np.array([len(self.encoding.levels.get(copies[0], ())) for copies in self.sources])
 
 
-def _read_weights(weights: Any) -> Columns:
-    found = read_columns(weights, "weights", categorical=())
-    if len(found.values) != 1:
-        raise ValueError(f"weights must be one column, not {len(found.values)}")
-    found = replace(found, names=found.names if found.named else ("weights",))
-    if (found.values < 0).any():
-        raise ValueError(
-            f"weights must not be negative, as in {found.where(0, np.nanargmin(found.values))}"
-        )
-    return found
-
-
-def _check_alignment(parts: dict[str, Columns]) -> None:
-    inputs = parts["X"]
-    for what, part in parts.items():
-        if not len(part.values):
-            raise ValueError(f"{what} has no columns")
-        if part.values.shape[1] != inputs.values.shape[1]:
-            raise ValueError(
-                f"X has {inputs.values.shape[1]} rows but {what} has {part.values.shape[1]}: "
-                "give one row of each for every run"
-            )
-        ours, theirs = inputs.index, part.index
-        if (
-            ours is not None
-            and theirs is not None
-            and not ours.equals(theirs)
-            and theirs.isin(ours).all()
-        ):
-            raise ValueError(
-                f"X and {what} have the same row labels in another order: align them with "
-                f"{what}.loc[X.index], or pass {what}.to_numpy() to match rows by position"
-            )
-
-
-def complete_rows(
-    parts: list[Columns], missing: str, wanted: np.ndarray
-) -> tuple[np.ndarray, dict[str, int]]:
-    """Which of the `wanted` rows have no missing value, and the missing values by column."""
-    keep, counts = wanted.copy(), {}
-    for part in parts:
-        gaps = np.isnan(part.values)
-        if gaps.any():
-            gaps &= wanted
-            keep &= ~gaps.any(0)
-            counts |= {name: int(n) for name, n in zip(part.names, gaps.sum(1)) if n}
-    if counts:
-        lost = f"{wanted.sum() - keep.sum()} of {wanted.sum()} rows have missing values ({by_column(counts)})"
-        if missing == "raise":
-            raise ValueError(f"{lost}: fill them in, or pass missing='drop'")
-        if 2 * keep.sum() < wanted.sum():
-            raise ValueError(
-                f"{lost}, which is more than half: fill them in or leave those columns out"
-            )
-        warnings.warn(f"{lost} and were dropped", stacklevel=5)
-    return keep, counts
-
-
-def by_column(counts: dict[str, int], most: int = 6) -> str:
-    """The largest counts, in words."""
-    ranked = sorted(counts.items(), key=lambda item: -item[1])
-    more = f", and more in {len(ranked) - most} other columns" * (len(ranked) > most)
-    return ", ".join(f"{count} in {name}" for name, count in ranked[:most]) + more
-
-
 def _varies(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return high / 2 - low / 2 > 2 * np.spacing(np.maximum(abs(low), abs(high)))
 
 
 def _order_statistics(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    ordered, n = np.sort(values), values.shape[1]
-    return sketch(ordered), ordered[:, (n - 1) // 2] / 2 + ordered[:, n // 2] / 2
+    """Each column's sketch and median."""
+    p, n = values.shape
+
+    def block(at: slice) -> np.ndarray:
+        ordered = np.sort(values[at])
+        return np.c_[sketch(ordered), ordered[:, (n - 1) // 2] / 2 + ordered[:, n // 2] / 2]
+
+    found = by_blocks(block, p, n)
+    return found[:, :-1], found[:, -1]
 
 
 def _seen_levels(inputs: Columns, values: np.ndarray) -> dict[int, tuple[str, ...]]:
@@ -152,8 +78,9 @@ def _seen_levels(inputs: Columns, values: np.ndarray) -> dict[int, tuple[str, ..
         levels[i] = tuple(known[k] for k in seen)
         if len(seen) > min(MOST_LEVELS, max(8, 0.8 * values.shape[1])):
             raise ValueError(
-                f"X column {inputs.names[i]!r} has {len(seen)} categories in {values.shape[1]} rows, "
-                f"too many to learn from (the limit is {MOST_LEVELS}): drop it or merge its categories"
+                f"X column {inputs.names[i]!r} has {len(seen)} categories in {values.shape[1]} "
+                f"rows, too many to learn from (the limit is {MOST_LEVELS}): "
+                "drop it or merge its categories"
             )
     return levels
 
@@ -162,7 +89,7 @@ def _group_copies(
     X: np.ndarray, columns: np.ndarray, categorical: np.ndarray
 ) -> tuple[list[list[int]], list[int]]:
     """Group the standardised columns that are equal up to sign, and list the negated ones."""
-    probe = np.random.default_rng(0).standard_normal(X.shape[1]).astype(X.dtype)
+    probe = np.random.default_rng(0).standard_normal((X.shape[1],)).astype(X.dtype)
     mark, size = X @ probe, np.sqrt(np.einsum("ij,ij->i", X, X))
     groups: list[list[int]] = []
     negated, open_from = [], 0
@@ -184,35 +111,15 @@ def _group_copies(
     return groups, negated
 
 
+def _relevance(X: np.ndarray, Y: np.ndarray, w: np.ndarray) -> np.ndarray:
+    """Each input's squared correlations with the outputs, summed."""
+    return (((X * w) @ Y.T) ** 2).sum(1) / (X**2 @ w - (X @ w) ** 2).clip(1e-30)
+
+
 def make_table(X: Any, y: Any, weights: Any, missing: str, dtype: np.dtype) -> Table:
     """Check and standardise a fit's data. Raises ValueError with the cause and the remedy."""
-    parts = {"X": read_columns(X, "X"), "y": read_columns(y, "y", categorical=())}
-    if weights is not None:
-        parts["weights"] = _read_weights(weights)
-    inputs, outputs = parts["X"], parts["y"]
-    if len(outputs.names) == 1 and not outputs.named:
-        outputs = parts["y"] = replace(outputs, names=("y",))
-    _check_alignment(parts)
-    w = parts["weights"].values[0] if weights is not None else np.ones(inputs.values.shape[1])
-    wanted = w != 0
-    for what, part in parts.items():
-        part.values[:, ~wanted] = 0
-        part.refuse_infinities(what)
-    keep, counts = complete_rows(list(parts.values()), missing, wanted)
-    values, Y, w = (a if keep.all() else a[..., keep] for a in (inputs.values, outputs.values, w))
-    if len(w) < FEWEST_ROWS:
-        raise ValueError(
-            f"{len(w)} usable rows are too few: a fit needs at least {FEWEST_ROWS} samples"
-        )
-    w = w / w.max()
-    w /= w.sum()
-    rows = Rows(len(w), float(1 / (w @ w)), int(wanted.sum()) - len(w), counts)
-    if rows.effective < FEWEST_ROWS - 1e-6:
-        raise ValueError(
-            f"a few weights dominate, so the {len(w)} rows count as {rows.effective:.1f}; a fit needs "
-            f"{FEWEST_ROWS}: add rows where the weights are large, or cap the weights"
-        )
-
+    inputs, outputs, w, rows = usable_rows(X, y, weights, missing)
+    values, Y = inputs.values, outputs.values
     varies = _varies(Y.min(1), Y.max(1))
     if not varies.any():
         raise ValueError(
@@ -233,24 +140,20 @@ def make_table(X: Any, y: Any, weights: Any, missing: str, dtype: np.dtype) -> T
     numeric = usable & ~categorical
     scale = np.where(numeric, sketches[:, -1] / 2 - sketches[:, 0] / 2, 1)
     centre = np.where(categorical, 0, median)
-    values -= centre[:, None]
-    standard = np.divide(
-        values, scale[:, None], out=np.empty(values.shape, dtype), casting="same_kind"
+    standard = by_blocks(
+        lambda at: ((values[at] - centre[at, None]) / scale[at, None]).astype(dtype), *values.shape
     )
 
     groups, negated = _group_copies(standard, np.flatnonzero(usable), categorical)
     scale[negated] *= -1
-    spread = (
-        np.einsum("ij,ij,j->i", standard, standard, w.astype(dtype))
-        - (standard @ w.astype(dtype)) ** 2
-    )
-    relevance = ((standard @ (Y * w).astype(dtype).T) ** 2).sum(1) / spread.clip(1e-30)
+    w = w.astype(dtype)
+    relevance = by_blocks(lambda at: _relevance(standard[at], Y, w), *standard.shape)
     groups.sort(key=lambda copies: -relevance[copies[0]])
     columns = np.array([copies[0] for copies in groups])
     encoding = Encoding(inputs.names, inputs.named, centre, scale, levels)
     return Table(
         encoding=encoding,
-        X=standard[columns],
+        X=by_blocks(lambda at: standard[columns[at]], len(columns), len(w)),
         sketches=encoding.standardise(sketches, columns).astype(dtype),
         sources=groups,
         constant=tuple(np.flatnonzero(~usable).tolist()),
@@ -258,7 +161,7 @@ def make_table(X: Any, y: Any, weights: Any, missing: str, dtype: np.dtype) -> T
         outputs=outputs.names,
         y_mean=y_mean,
         y_scale=y_scale,
-        weights=w.astype(dtype),
+        weights=w,
         rows=rows,
     )
 

@@ -13,6 +13,7 @@ from jax.sharding import Mesh
 
 from ._devices import compiled
 from ._planning import padded_rows
+from .core.arrays import Leaf
 from .core.bases import Basis
 from .core.blocks import map_items, on_mesh
 from .core.estimator import estimate
@@ -27,11 +28,11 @@ Sampler = Callable[[Array], tuple[Array, Array]]
 class Found(NamedTuple):
     """A fit's term slots and their indices."""
 
-    terms: Array
-    S: Array
-    structural: Array
-    needed: Array
-    sound: Array | bool = True
+    terms: Leaf
+    S: Leaf
+    structural: Leaf
+    needed: Leaf
+    sound: Leaf = True
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ except ImportError as error:
 from ._columns import as_table
 from ._fit import fit
 from ._model import Input, Model
-from ._table import FEWEST_ROWS
+from ._rows import FEWEST_ROWS
 
 __all__ = ["EXPECTED_FAILED_CHECKS", "HOFDRegressor"]
 

@@ -1,4 +1,4 @@
-"""Greedy HOFD in float64 NumPy, by least squares on stored columns. It shares no code with jhofd."""
+"""Greedy HOFD in float64 NumPy, by least squares on stored columns. It uses none of jhofd."""
 
 import itertools
 

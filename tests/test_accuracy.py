@@ -34,7 +34,7 @@ def test_linear_model_has_its_closed_form_and_a_negative_index(rng):
     model, C = jhofd.fit(X, X @ b), np.cov(X.T)
     assert sorted(model.terms) == [(0,), (1,), (2,)]
     for (i,), row in zip(model.terms, model.indices().itertuples()):
-        assert row.S == pytest.approx(b[i] * (C @ b)[i] / (b @ C @ b), abs=1e-3)
+        assert pytest.approx(b[i] * (C @ b)[i] / (b @ C @ b), abs=1e-3) == row.S
         assert row.structural == pytest.approx(b[i] ** 2 * C[i, i] / (b @ C @ b), abs=1e-3)
     assert by_term(model)[1,] < -0.1
 

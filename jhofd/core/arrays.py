@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, dataclass_transform
+from typing import Any, ParamSpec, TypeAlias, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,8 @@ from jax import Array, lax
 
 T = TypeVar("T")
 P = ParamSpec("P")
+# A field of a pytree that travels: a NumPy array on the host, a JAX array on the device.
+Leaf: TypeAlias = Any
 
 
 def static(**options: Any) -> Any:

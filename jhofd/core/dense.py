@@ -5,6 +5,7 @@ HOGS is a small correction to it. Pairs are taken in tiles.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -31,10 +32,9 @@ class Atom:
     def __call__(self, features: Array, places: Array) -> Array:
         """Its values, from bases (inputs, L + 1, n) and the places of i and j among them."""
         (i, j), (a, b) = places, self.index
-        lower = sum(
-            c * features[i, k] + d * features[j, k] for k, (c, d) in enumerate(self.lower.T)
-        )
-        return self.scale * (features[i, a] * features[j, b] - lower)
+        f, g = features[i], features[j]
+        lower = _contract(self.lower[0], f) + _contract(self.lower[1], g)
+        return self.scale * (f[a] * g[b] - lower)
 
 
 @pytree
@@ -117,11 +117,25 @@ def _solve(building: _Moments, boosted: _Moments | None) -> _Corrections:
     return _Corrections(left, right, mean, inverse_norm(square - mean**2, m.square), singular)
 
 
-def _largest(scores: Array) -> tuple[Array, ...]:
-    """Where |scores| peaks. Two plain passes beat one argmax over a large array."""
-    size = jnp.abs(scores)
+def _largest(size: Array) -> tuple[Array, ...]:
+    """Where an array peaks. Two plain passes beat one argmax over a large one."""
     head = jnp.unravel_index(size.max(-1).argmax(), size.shape[:-1])
     return tuple(k.astype(jnp.int32) for k in (*head, size[head].argmax()))
+
+
+def _halves(rows: Array) -> Array:
+    padding = [(0, 0)] * (rows.ndim - 1) + [(0, rows.shape[-1] % 2)]
+    return jnp.pad(rows, padding).reshape(*rows.shape[:-1], 2, -1)
+
+
+def _weighted_product(rows: Array, weights: Array, columns: Array) -> Array:
+    """(rows * weights) @ columns, from operands that may come in two halves of the sample.
+
+    Summing halves lets a CPU weigh the rows inside the product, so that small fits stay in cache.
+    """
+    if rows.ndim == 2:
+        return (rows * weights[None]) @ columns
+    return ((rows * _halves(weights)[:, None]) @ columns).sum(0)
 
 
 def dense_dictionary(
@@ -149,7 +163,7 @@ def dense_dictionary(
         ]
         found = _solve(*moments)  # type: ignore[arg-type]
         i, j = tile[0][:, None], tile[1][None]
-        once = (i >= 0) & (j >= 0) & ((i < j) | (i // height != j // height))
+        once = (i >= 0) & (j >= 0) & ((i < j) | (j < i[:1]))
         scale = jnp.where(once[None, None], found.scale, 0)
         return _Corrections(
             found.left, found.right, found.mean, scale, (found.singular & once).sum()
@@ -157,42 +171,55 @@ def dense_dictionary(
 
     def operands(tile: tuple[Array, Array]) -> tuple[Array, Array]:
         left, right = sides(tile)
-        return left[1:], as_columns(right[1:])
+        # The last row, the constant, scores the main effects in the same product.
+        rows = jnp.concatenate([left[1:].reshape(-1, n), left[0, :1]])
+        if count > 1:
+            return rows, as_columns(right[1:])
+        columns = _halves(as_columns(right[1:]).T)
+        return _halves(rows).swapaxes(0, 1), columns.transpose(1, 2, 0)
 
     # Keep what the budget allows; the rest is recomputed at every step.
     kept_operands = map_items(operands, tiles, count) if at_once >= count else None
     keep = count * height * width * 2 * size**3 <= budget
-    kept = map_items(correct, tiles, at_once) if keep else None
+    kept = map_items(correct, tiles, 1) if keep else None
     singular = kept.singular if kept else map_items(lambda t: correct(t).singular, tiles, at_once)
 
     weights = building if boosted is None else boosted
     main_mean, main_square = features @ weights, features**2 @ weights
     main_scale = inverse_norm(main_square - main_mean**2, main_square)
 
+    def best_in(residual: Array, item: tuple) -> tuple[Atom, Array]:
+        """A tile's best atom, of a pair or a main effect, and its absolute score."""
+        tile, (rows, columns) = item[0], item[1] or operands(item[0])
+        fix = item[2] or correct(tile)
+        product = _weighted_product(rows, residual, columns)[:, : (size - 1) * width]
+        mains = product[-1].reshape(size - 1, width)
+        scores = product[:-1].reshape(size - 1, height, size - 1, width).swapaxes(1, 2)
+        scores -= _contract(fix.left, mains[:, None, None, :height, None])
+        scores -= _contract(fix.right, mains[:, None, None, None, :])
+        scores = jnp.abs(scores) * fix.scale
+        a, b, i, j = _largest(scores)
+        lower = jnp.stack([fix.left[:, a, b, i, j], fix.right[:, a, b, i, j]])
+        lower = jnp.concatenate([jnp.stack([fix.mean[a, b, i, j], 0])[:, None], lower], 1)
+        inputs, index = jnp.stack([tile[0][i], tile[1][j]]), jnp.stack([a, b]) + 1
+        pair = Atom(inputs, index, lower, fix.scale[a, b, i, j]), scores[a, b, i, j]
+
+        scores = jnp.where(tile[1][None] >= 0, jnp.abs(mains) * main_scale[tile[1], 1:].T, 0)
+        a, j = _largest(scores)
+        at = tile[1][j], a + 1
+        centring = jnp.zeros_like(lower).at[0, 0].set(main_mean[at])
+        main = Atom(jnp.stack([at[0], -1]), jnp.stack([at[1], 0]), centring, main_scale[at])
+        return jax.tree.map(partial(jnp.where, pair[1] > scores[a, j]), pair, (main, scores[a, j]))
+
+    items = tiles, kept_operands, kept
+    only = take(items, 0) if count == 1 else None
+
     def search(residual: Array) -> tuple[Atom, Array]:
-        mains = features @ residual
-
-        def best_in(item: tuple) -> tuple[Atom, Array]:
-            tile, (left, columns) = item[0], item[1] or operands(item[0])
-            fix = item[2] or correct(tile)
-            scores = cross_moments(left * residual[None, None], columns, (size - 1, width))
-            scores -= _contract(fix.left, mains[tile[0], 1:].T[:, None, None, :, None])
-            scores -= _contract(fix.right, mains[tile[1], 1:].T[:, None, None, None, :])
-            scores *= fix.scale
-            a, b, i, j = _largest(scores)
-            lower = jnp.stack([fix.left[:, a, b, i, j], fix.right[:, a, b, i, j]])
-            lower = jnp.concatenate([jnp.stack([fix.mean[a, b, i, j], 0])[:, None], lower], 1)
-            inputs, index = jnp.stack([tile[0][i], tile[1][j]]), jnp.stack([a, b]) + 1
-            return Atom(inputs, index, lower, fix.scale[a, b, i, j]), scores[a, b, i, j]
-
-        i, a = _largest(mains * main_scale)
-        centring = jnp.zeros((2, size), features.dtype).at[0, 0].set(main_mean[i, a])
-        main = Atom(jnp.stack([i, -1]), jnp.stack([a, 0]), centring, main_scale[i, a])
-        rivals = jax.tree.map(
-            lambda one, many: jnp.concatenate([one[None], many]),
-            (main, mains[i, a] * main.scale),
-            map_items(best_in, (tiles, kept_operands, kept), at_once),
-        )
-        return take(rivals, jnp.abs(rivals[1]).argmax())
+        if only:
+            best, _ = best_in(residual, only)
+        else:
+            atoms, scores = map_items(partial(best_in, residual), items, at_once)
+            best = take(atoms, scores.argmax())
+        return best, best(features, best.inputs) @ residual
 
     return search, singular.sum()

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .arrays import full_precision, pytree
+from .arrays import Leaf, full_precision, pytree
 from .decomposition import decompose, needed_heads, possible_heads
 from .indices import Indices, indices
 from .plan import Capacity, Plan
@@ -23,25 +23,25 @@ from .terms import Atoms, menu_frequencies, order_atoms, orders
 class Estimate:
     """A decomposed fit of a y that has mean zero and variance one."""
 
-    terms: Array
+    terms: Leaf
     atoms: Atoms
-    log_variance: Array
+    log_variance: Leaf
     """The atoms' priors; -inf for one that is there only to be projected on."""
-    head: Array
-    components: Array
+    head: Leaf
+    components: Leaf
     """(terms, atoms) coefficients."""
-    offsets: Array
+    offsets: Leaf
     """What centres each component."""
-    intercept: Array
+    intercept: Leaf
     indices: Indices
-    variance: Array
+    variance: Leaf
     """Of y, on the rows that the indices refer to."""
-    noise: Array
-    ridge: Array
-    inflation: Array
-    prediction_error: Array
+    noise: Leaf
+    ridge: Leaf
+    inflation: Leaf
+    prediction_error: Leaf
     """The mean squared error expected on new rows."""
-    needed: Array
+    needed: Leaf
 
 
 def _prediction_error(data: Data, state: State) -> Array:
@@ -119,7 +119,7 @@ def finish(
 
 
 def estimate(plan: Plan, capacity: Capacity, data: Data, y: Array) -> Estimate:
-    """The whole fit of a standardised y as one program. It stops early if it outgrows `capacity`."""
+    """The whole fit of a standardised y as one program. It stops if it outgrows `capacity`."""
 
     def going(state: State) -> Array:
         return ~state.done & (state.needed <= jnp.array(capacity)).all()

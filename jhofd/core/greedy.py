@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from .arrays import full_precision, membership, pytree, take
+from .arrays import divide, full_precision, membership, pytree, take
 from .bases import Basis, Orthonormal, Polynomial, orthonormalise
 from .blocks import LONGEST_SUM, bucket, map_rows
 from .boosting import Path, boost
@@ -191,14 +191,16 @@ def _fit(
         features, building, None if split is None else boosted, memory
     )
 
-    def subtract(residual: Array, atom: Atom, step: Array) -> tuple[Array, Array]:
-        residual -= step * atom(features, atom.inputs)
-        return residual, boosted @ residual**2
+    inverse = divide(1.0, boosted)
+
+    def subtract(weighted: Array, atom: Atom, step: Array) -> tuple[Array, Array]:
+        weighted -= step * boosted * atom(features, atom.inputs)
+        return weighted, (weighted * inverse) @ weighted
 
     intercept = boosted @ y
     centred = y - intercept
     centred -= boosted @ centred
-    path = boost(lambda residual: search(boosted * residual), subtract, centred, rates)
+    path = boost(search, subtract, boosted * centred, rates)
     rows = 1 / (boosted @ boosted)
     return GreedyFit(
         bases, path, intercept, boosted @ centred**2, rows, singular, jnp.int32(len(rates))

@@ -2,15 +2,15 @@
 
 from jax import Array
 
-from .arrays import divide, pytree
+from .arrays import Leaf, divide, pytree
 
 
 @pytree
 class Indices:
     """S = Cov(f_u, f) / Var(Y) for each term u, and its part Var(f_u) / Var(Y)."""
 
-    S: Array
-    structural: Array
+    S: Leaf
+    structural: Leaf
 
     @property
     def correlative(self) -> Array:

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .arrays import pytree
+from .arrays import Leaf, pytree
 from .factors import whiten
 from .sample import Moments
 from .terms import Atoms
@@ -20,18 +20,18 @@ class Posterior:
     """The coefficients of some atoms, given their prior."""
 
     atoms: Atoms
-    coefficients: Array
-    intercept: Array
-    root: Array
+    coefficients: Leaf
+    intercept: Leaf
+    root: Leaf
     """The inverse Cholesky factor of covariance + penalty."""
-    penalty: Array
-    noise: Array
+    penalty: Leaf
+    noise: Leaf
     """The noise variance."""
-    ridge: Array
+    ridge: Leaf
     """The smallest penalty, which keeps the factorisation sound in float32."""
 
     @staticmethod
-    def empty(atoms: Atoms, noise: Array, ridge: Array) -> "Posterior":
+    def empty(atoms: Atoms, noise: Leaf, ridge: Leaf) -> "Posterior":
         """These atoms, all with coefficient zero."""
         zeros = np.zeros(len(atoms.owner), noise.dtype)
         return Posterior(atoms, zeros, 0 * noise, np.diag(zeros + 1), zeros + 1, noise, ridge)

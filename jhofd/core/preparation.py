@@ -2,7 +2,7 @@
 
 from jax import Array
 
-from .arrays import full_precision, pytree
+from .arrays import Leaf, full_precision, pytree
 from .blocks import map_items
 from .listed import Dictionary, build_dictionary
 from .plan import Plan
@@ -14,11 +14,11 @@ from .splines import fit_smooth_basis
 class Search:
     """Where to look for interactions."""
 
-    listed: tuple[Array | None, ...]
+    listed: tuple[Leaf | None, ...]
     """For pairs, then triples: every candidate, or None to screen them all."""
-    excluded: Array
+    excluded: Leaf
     """(k, 2): pairs that screening must pass over."""
-    possible: Array
+    possible: Leaf
     """How many terms of order 0, 1, ... there are to choose from."""
 
 

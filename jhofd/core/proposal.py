@@ -18,7 +18,7 @@ SHRINKAGE = 0.9
 # In squared z-scores: an atom pays its term's toll, this margin, and more the rougher it is.
 MARGIN = 2.0
 ROUGHNESS_TOLL = 3.0
-# How much more an interaction may have to pay where its rows are noisy. The refit has the last word.
+# How much more an interaction may pay where its rows are noisy. The refit has the last word.
 MOST_INFLATION = 4.0
 
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .arrays import divide, full_precision, pytree
+from .arrays import Leaf, divide, full_precision, pytree
 from .decomposition import decompose
 from .estimator import summarise
 from .plan import Plan
@@ -23,24 +23,24 @@ REFERENCE_GROUPS = 64
 class Candidates:
     """The fit's terms and those that nearly made it, with the smoothing that replicates reuse."""
 
-    terms: Array
+    terms: Leaf
     atoms: Atoms
-    log_variance: Array
-    head: Array
-    noise: Array
-    ridge: Array
-    inflation: Array
+    log_variance: Leaf
+    head: Leaf
+    noise: Leaf
+    ridge: Leaf
+    inflation: Leaf
 
 
 @pytree
 class Replicate:
     """One replicate, in the candidates' slots and the units of the standardised y."""
 
-    selected: Array
-    S: Array
-    components: Array
-    offsets: Array
-    variance: Array
+    selected: Leaf
+    S: Leaf
+    components: Leaf
+    offsets: Leaf
+    variance: Leaf
     """Of the output."""
 
 

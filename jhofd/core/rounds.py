@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .arrays import full_precision, pytree
+from .arrays import Leaf, full_precision, pytree
 from .boosting import Path
 from .listed import Dictionary, build_dictionary
 from .plan import Capacity, Plan
@@ -32,16 +32,16 @@ TRACED_PAIRS = 192
 class State:
     """The model between rounds."""
 
-    terms: Array
-    log_variance: Array
+    terms: Leaf
+    log_variance: Leaf
     """(terms, entries): the prior of every atom on each term's menu."""
     model: Posterior
-    gain: Array
+    gain: Leaf
     """Each term's evidence, as twice a log likelihood ratio."""
     validation: Validation
-    rounds: Array
-    done: Array
-    needed: Array
+    rounds: Leaf
+    done: Leaf
+    needed: Leaf
     """The capacity that the fit has called for. If it is larger, the state is void."""
 
 

@@ -73,7 +73,8 @@ class Sample:
 
     def _in_blocks(self, run: Callable, function: Callable, width: int, rows: tuple) -> Any:
         def on_block(block: tuple) -> Any:
-            return function(Sample(self.basis, *block[:3], self.budget), *block[3:])
+            X, weights, stored, *others = block
+            return function(Sample(self.basis, X, weights, stored, self.budget), *others)
 
         return run(
             on_block, (self.X, self.weights, self.stored, *rows), max(64, self.budget // width)

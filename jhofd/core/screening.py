@@ -119,7 +119,7 @@ def reach_triples(
     anchors = jnp.concatenate(
         [_term(value[b] > 0, strongest[a], strongest[b]), _term(found, *terms[slot, :2].T)]
     )
-    index = np.indices((k, k), np.int32).reshape(2, -1).T + 1
+    index = jnp.indices((k, k), jnp.int32).reshape(2, -1).T + 1
 
     def block(rows: Sample, r: Array) -> Array:
         products = rows.products(anchors.clip(0)[None], index[:, None], k + 1)

@@ -28,7 +28,7 @@ def tolls(terms: Array, possible: Array, joining: int = 0) -> Array:
 
 
 def evidence(model: Posterior, terms: int, size: Array) -> tuple[Array, Array]:
-    """Twice the log likelihood ratio for each term given the others, and which terms are coupled."""
+    """Twice the log likelihood ratio of each term given the others, and which are coupled."""
     owner = model.atoms.owner
     scaled = model.root * jnp.sqrt(model.penalty)[None]
     shrink = scaled.T @ scaled  # posterior over prior covariance

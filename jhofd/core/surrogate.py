@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from .arrays import full_precision, membership, pytree
+from .arrays import Leaf, full_precision, membership, pytree
 from .sample import Sample
 from .splines import SmoothBasis
 
@@ -14,14 +14,14 @@ class Expansion:
 
     basis: SmoothBasis
     """Of the inputs in use, on a leading axis."""
-    inputs: Array
+    inputs: Leaf
     """(entries, order): places on that axis."""
-    index: Array
+    index: Leaf
     """(entries, order): which function of each."""
-    owner: Array
-    coefficients: Array
+    owner: Leaf
+    coefficients: Leaf
     """(entries,), or (draws, entries) for a bootstrap."""
-    offsets: Array
+    offsets: Leaf
     """(terms,), or (draws, terms): what centres each component."""
 
     def _atoms(self, X: Array) -> Array:

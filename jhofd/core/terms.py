@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .arrays import first, pytree
+from .arrays import Leaf, first, pytree
 from .plan import Plan
 
 
@@ -18,12 +18,12 @@ from .plan import Plan
 class Atoms:
     """Products of basis functions: atom k multiplies function index[k, s] of input inputs[k, s]."""
 
-    inputs: Array
-    index: Array
+    inputs: Leaf
+    index: Leaf
     """Function 0 is the constant, so an unused factor or atom is all zeros."""
-    owner: Array
+    owner: Leaf
     """The slot of each atom's term, or -1."""
-    entry: Array
+    entry: Leaf
     """Its place on that term's menu."""
 
 

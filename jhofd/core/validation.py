@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from .arrays import divide, membership, pytree
+from .arrays import Leaf, divide, membership, pytree
 from .posterior import Posterior
 from .sample import Moments, Sample
 
@@ -12,9 +12,9 @@ from .sample import Moments, Sample
 class Validation:
     """What the residuals say when each row is predicted from the others."""
 
-    error: Array
+    error: Leaf
     """Their mean square."""
-    inflation: Array
+    inflation: Leaf
     """(terms,): the sandwich variance of each term's fit over the usual one, or 1 if less.
 
     It is large for a term that rests on an outlier, or on rows that are noisier than the rest.
