@@ -97,6 +97,8 @@ def pair_tiles(p: int, tiles: int) -> tuple[np.ndarray, np.ndarray]:
     size = -(-p // tiles)
     blocks = np.arange(tiles * size, dtype=np.int32).reshape(tiles, size)
     blocks[blocks >= p] = -1
+    if tiles == 1 and p > 1:
+        return blocks[:, :-1], blocks
     ahead = (np.arange(tiles)[:, None] + np.arange(tiles // 2 + 1)) % tiles
     return blocks, blocks[ahead].reshape(tiles, -1)
 

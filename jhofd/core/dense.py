@@ -32,9 +32,13 @@ class Atom:
     def __call__(self, features: Array, places: Array) -> Array:
         """Its values, from bases (inputs, L + 1, n) and the places of i and j among them."""
         (i, j), (a, b) = places, self.index
-        f, g = features[i], features[j]
-        lower = _contract(self.lower[0], f) + _contract(self.lower[1], g)
-        return self.scale * (f[a] * g[b] - lower)
+        flat, size = features.reshape(-1, features.shape[-1]), features.shape[1]
+
+        def row(place: Array, function: Array | int) -> Array:
+            return flat.at[place % len(features) * size + function].get(mode="clip")
+
+        lower = sum(c * row(i, k) + d * row(j, k) for k, (c, d) in enumerate(self.lower.T) if k)
+        return self.scale * (row(i, a) * row(j, b) - lower - self.lower[0, 0])
 
 
 @pytree
@@ -158,10 +162,13 @@ def dense_dictionary(
         return features[tile[0]].swapaxes(0, 1), features[tile[1]].swapaxes(0, 1)
 
     def correct(tile: tuple[Array, Array]) -> _Corrections:
-        moments = [
-            None if w is None else _moments(*sides(tile), w, budget) for w in (building, boosted)
-        ]
-        found = _solve(*moments)  # type: ignore[arg-type]
+        def moments(weights: Array) -> _Moments:
+            left, right = sides(tile)
+            # A lone tile is taken square, so that both sides' moments are the same product.
+            found = _moments(right if count == 1 else left, right, weights, budget)
+            return take(found, np.s_[..., :height, :])
+
+        found = _solve(moments(building), None if boosted is None else moments(boosted))
         i, j = tile[0][:, None], tile[1][None]
         once = (i >= 0) & (j >= 0) & ((i < j) | (j < i[:1]))
         scale = jnp.where(once[None, None], found.scale, 0)
@@ -189,37 +196,36 @@ def dense_dictionary(
     main_scale = inverse_norm(main_square - main_mean**2, main_square)
 
     def best_in(residual: Array, item: tuple) -> tuple[Atom, Array]:
-        """A tile's best atom, of a pair or a main effect, and its absolute score."""
+        """A tile's best atom, of a pair or a main effect, and its score."""
         tile, (rows, columns) = item[0], item[1] or operands(item[0])
         fix = item[2] or correct(tile)
         product = _weighted_product(rows, residual, columns)[:, : (size - 1) * width]
         mains = product[-1].reshape(size - 1, width)
         scores = product[:-1].reshape(size - 1, height, size - 1, width).swapaxes(1, 2)
-        scores -= _contract(fix.left, mains[:, None, None, :height, None])
-        scores -= _contract(fix.right, mains[:, None, None, None, :])
-        scores = jnp.abs(scores) * fix.scale
-        a, b, i, j = _largest(scores)
+        corrected = scores - _contract(fix.left, mains[:, None, None, :height, None])
+        corrected -= _contract(fix.right, mains[:, None, None, None, :])
+        a, b, i, j = _largest(jnp.abs(corrected) * fix.scale)
         lower = jnp.stack([fix.left[:, a, b, i, j], fix.right[:, a, b, i, j]])
+        # Recomputing the winner's score saves storing every signed one.
+        score = scores[a, b, i, j] - lower[0] @ mains[:, i] - lower[1] @ mains[:, j]
         lower = jnp.concatenate([jnp.stack([fix.mean[a, b, i, j], 0])[:, None], lower], 1)
         inputs, index = jnp.stack([tile[0][i], tile[1][j]]), jnp.stack([a, b]) + 1
-        pair = Atom(inputs, index, lower, fix.scale[a, b, i, j]), scores[a, b, i, j]
+        pair = Atom(inputs, index, lower, fix.scale[a, b, i, j]), score * fix.scale[a, b, i, j]
 
-        scores = jnp.where(tile[1][None] >= 0, jnp.abs(mains) * main_scale[tile[1], 1:].T, 0)
-        a, j = _largest(scores)
+        scores = jnp.where(tile[1][None] >= 0, mains * main_scale[tile[1], 1:].T, 0)
+        a, j = _largest(jnp.abs(scores))
         at = tile[1][j], a + 1
         centring = jnp.zeros_like(lower).at[0, 0].set(main_mean[at])
         main = Atom(jnp.stack([at[0], -1]), jnp.stack([at[1], 0]), centring, main_scale[at])
-        return jax.tree.map(partial(jnp.where, pair[1] > scores[a, j]), pair, (main, scores[a, j]))
+        return jax.tree.map(partial(jnp.where, abs(pair[1]) > abs(scores[a, j])), pair, (main, scores[a, j]))
 
     items = tiles, kept_operands, kept
     only = take(items, 0) if count == 1 else None
 
     def search(residual: Array) -> tuple[Atom, Array]:
         if only:
-            best, _ = best_in(residual, only)
-        else:
-            atoms, scores = map_items(partial(best_in, residual), items, at_once)
-            best = take(atoms, scores.argmax())
-        return best, best(features, best.inputs) @ residual
+            return best_in(residual, only)
+        rivals = map_items(partial(best_in, residual), items, at_once)
+        return take(rivals, jnp.abs(rivals[1]).argmax())
 
     return search, singular.sum()

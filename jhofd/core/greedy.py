@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from .arrays import divide, full_precision, membership, pytree, take
+from .arrays import full_precision, membership, pytree, take
 from .bases import Basis, Orthonormal, Polynomial, orthonormalise
 from .blocks import LONGEST_SUM, bucket, map_rows
 from .boosting import Path, boost
@@ -154,7 +154,7 @@ def greedy_hofd(
         memory: bytes of working memory, beside the p (L + 1) n values of the bases. Once HOGS
             outgrows it, each step recomputes HOGS tile by tile.
 
-    >>> X = jax.random.normal(jax.random.key(0), (500, 3))
+    >>> X = jax.random.normal(jax.random.key(0), (5000, 3))
     >>> fit = greedy_hofd(X, X[:, 0] * X[:, 2], basis=Polynomial(2), steps=20)
     >>> fit.terms[0].tolist(), round(float(fit.indices(X).S[0]), 1)
     ([0, 2], 1.0)
@@ -191,16 +191,14 @@ def _fit(
         features, building, None if split is None else boosted, memory
     )
 
-    inverse = divide(1.0, boosted)
-
-    def subtract(weighted: Array, atom: Atom, step: Array) -> tuple[Array, Array]:
-        weighted -= step * boosted * atom(features, atom.inputs)
-        return weighted, (weighted * inverse) @ weighted
+    def subtract(residual: Array, atom: Atom, step: Array) -> tuple[Array, Array]:
+        residual -= step * atom(features, atom.inputs)
+        return residual, boosted @ residual**2
 
     intercept = boosted @ y
     centred = y - intercept
     centred -= boosted @ centred
-    path = boost(search, subtract, boosted * centred, rates)
+    path = boost(lambda residual: search(boosted * residual), subtract, centred, rates)
     rows = 1 / (boosted @ boosted)
     return GreedyFit(
         bases, path, intercept, boosted @ centred**2, rows, singular, jnp.int32(len(rates))
