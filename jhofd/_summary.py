@@ -81,7 +81,7 @@ def _fit_notes(model: Model) -> Iterable[str]:
             f"Tied inputs: {listing(model.names[i] for i in tied)} determine each other, so the "
             f"split between them is arbitrary. Their joint index is {joint:.3f}."
         )
-    cancelling = (model.structural > 0.25) & (model.structural / 2 > model.S)
+    cancelling = (model.structural > 0.1) & (model.structural / 2 > model.S)
     if cancelling.any():
         labels = listing(np.array(model.labels)[cancelling])
         yield (

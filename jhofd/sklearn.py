@@ -17,7 +17,7 @@ try:
     )
 except ImportError as error:
     raise ImportError(
-        "jhofd.sklearn needs scikit-learn 1.6 or later: pip install 'jhofd[sklearn]'"
+        "jhofd.sklearn needs scikit-learn 1.6 or later: pip install scikit-learn"
     ) from error
 
 from ._columns import as_table

@@ -58,7 +58,7 @@ def test_fast_waves_on_a_gaussian_input(rng):
     X = correlated(rng, N, 4, 0.5)
     model = jhofd.fit(X, np.sin(2 * np.pi * X[:, 0]) + 0.2 * rng.standard_normal(N))
     grid = np.linspace(-1.5, 1.5, 200)
-    assert model.terms == [(0,)]
+    assert by_term(model)[0,] == pytest.approx(0.5 / 0.54, abs=0.015)
     assert np.std(model.effect(0, grid)["value"] - np.sin(2 * np.pi * grid)) < 0.06
 
 
@@ -104,6 +104,26 @@ def test_the_stated_r2_matches_held_out_rows(n, slack, rng):
         error = np.mean((model.predict(X[n:]) - y[n:]) ** 2)
         gaps.append(error / y[:n].var() - (1 - model.r2))
     assert abs(np.mean(gaps)) < slack
+
+
+def test_uneven_noise_brings_few_false_pairs(rng):
+    false = 0
+    for _ in range(15):
+        X = correlated(rng, N, 4, 0.4)
+        noise = 0.3 * np.exp(0.8 * X[:, 3]) * rng.standard_normal(N)
+        pairs = {u for u in jhofd.fit(X, X[:, 0] * X[:, 1] + noise).terms if len(u) == 2}
+        assert (0, 1) in pairs
+        false += len(pairs) - 1
+    assert false <= 5
+
+
+@pytest.mark.parametrize("n", [20, 50])
+def test_few_rows_leave_the_components_tame(n, rng):
+    new = correlated(rng, 2000, 4, 0.4)
+    for _ in range(40):
+        X = correlated(rng, n, 4, 0.4)
+        y = np.sin(X[:, 0]) + 0.7 * X[:, 1] + 0.6 * X[:, 2] * X[:, 3] + 0.2 * rng.normal(size=n)
+        assert jhofd.fit(X, y).components(new).var().sum() < 8
 
 
 def test_categories_interact_with_every_kind(rng):

@@ -46,9 +46,9 @@ def test_a_replicate_depends_only_on_the_seed_and_its_number(model, monkeypatch)
 
 
 def test_a_borderline_term_shows_its_doubt():
-    rates = [jhofd.fit(*sample(s, weak=0.09), bootstrap=100).selection() for s in range(6)]
+    rates = [jhofd.fit(*sample(s, weak=0.1), bootstrap=100).selection() for s in range(20)]
     assert all(rate["x0"] == 1 for rate in rates)
-    assert sum(0.1 < rate.get("x3", 0) < 0.9 for rate in rates) >= 2
+    assert sum(0.1 < rate.get("x3", 0) < 0.9 for rate in rates) >= 5
 
 
 def test_sums_take_their_intervals_from_the_same_draws(model):

@@ -26,6 +26,12 @@ def test_a_replication_is_the_published_fit_of_its_sample(study):
     np.testing.assert_allclose(study.table.query("replication == 17")["S"], expected, atol=1e-4)
 
 
+def test_chunks_in_threads_agree_with_one_chunk():
+    problem = jhofd.problems.sparse(40)
+    many, few = (jhofd.replicate(problem, n=128, replications=r).table for r in (12, 3))
+    np.testing.assert_allclose(many["S"][: len(few)], few["S"], atol=1e-4)
+
+
 def test_a_replication_is_the_default_fit_of_its_sample():
     draws = jhofd.replicate(PROBLEM, n=300, replications=3).draws()
     X, y = sample(2)

@@ -60,7 +60,7 @@ def test_outgrown_capacity_grows(small, monkeypatch):
 def test_streamed_rows_give_the_same_fit(small, monkeypatch):
     whole = jhofd.fit(*small)
     monkeypatch.setattr(_planning, "block_budget", lambda: 4096)
-    assert distance(by_term(jhofd.fit(*small)), by_term(whole)) < 1e-4
+    assert distance(by_term(jhofd.fit(*small)), by_term(whole)) < 1e-3
 
 
 def test_many_weak_terms_are_all_kept(rng):

@@ -83,5 +83,5 @@ def test_with_nothing_to_learn_it_predicts_the_mean(data, y, weights, reason, me
 def test_a_missing_scikit_learn_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.base", None)
     monkeypatch.delitem(sys.modules, "jhofd.sklearn")
-    with pytest.raises(ImportError, match=r"pip install 'jhofd\[sklearn\]'"):
+    with pytest.raises(ImportError, match="pip install scikit-learn"):
         importlib.import_module("jhofd.sklearn")

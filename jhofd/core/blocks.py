@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 # Longer sums lose float32 digits inside one matrix product.
 LONGEST_SUM = 8192
+# More tiles than this save too little of the redundant half to pay for their smaller products.
+FEW_TILES = 7
 
 
 def bucket(size: int) -> int:
@@ -105,7 +107,7 @@ def pair_tiles(p: int, tiles: int) -> tuple[np.ndarray, np.ndarray]:
 
 def count_tiles(p: int, functions: int, most_pairs: int) -> int:
     """An odd number of tiles: enough to save the redundant half and to hold `most_pairs` each."""
-    for_speed = min(7, p * functions // 144)
+    for_speed = min(FEW_TILES, p * functions // 144)
     for_memory = -(-p * p // (2 * max(1, most_pairs))) + (p * p > most_pairs)
     return min(max(for_speed, for_memory, 1), p) | 1
 

@@ -12,8 +12,8 @@ from jax import Array
 
 from .arrays import pytree, static
 from .blocks import as_columns, cross_moments, map_items
-from .dense import third_moments
 from .hogs import inverse_norm, project
+from .pairs import third_moments
 from .sample import Sample
 from .terms import ranks
 
