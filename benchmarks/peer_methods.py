@@ -127,7 +127,7 @@ def _from_components(terms: Iterable[Term], components: np.ndarray, y: np.ndarra
 
 # Each adapter, with the modules to import before its clock starts.
 METHODS: dict[str, tuple[Callable[[np.ndarray, np.ndarray], Indices], tuple[str, ...]]] = {
-    "jhofd": (jhofd_fit, ("jax", "pandas", "jhofd")),
+    "jhofd": (jhofd_fit, ("jhofd._fit",)),
     "salib-hdmr": (salib_hdmr, ("SALib.analyze.hdmr",)),
     "salib-enhanced": (salib_enhanced, ("SALib.analyze.enhanced_hdmr",)),
     "jaxgsa": (jaxgsa_hdmr, ("jaxgsa",)),

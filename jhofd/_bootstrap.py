@@ -9,9 +9,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from ._devices import chunk_sizes, compiled, place, require_memory, run_chunks, shared_mesh
+from ._devices import chunk_sizes, place, require_memory, run_chunks, shared_mesh
 from ._driver import Driver, pad
 from ._planning import ladder
+from ._programs import Program
 from .core import resampling
 from .core.arrays import take
 from .core.blocks import map_items, on_mesh
@@ -20,10 +21,10 @@ from .core.plan import Plan
 from .core.resampling import Candidates, Replicate
 from .core.terms import Atoms
 
-_group_moments = compiled(resampling.group_moments)
+_group_moments = Program(resampling.group_moments)
 
 
-@partial(compiled, static=3)
+@partial(Program, static=3)
 def _replicates(
     plan: Plan,
     at_once: int,

@@ -25,18 +25,6 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def compiled(function: Callable[..., T], static: int = 0) -> Callable[..., T]:
-    """Jit a whole program whose first `static` arguments are static."""
-
-    @functools.cache
-    def jitted() -> Callable[..., T]:
-        # Tuning a Triton kernel for each small product is most of a first call, and gains nothing.
-        options = {"xla_gpu_enable_triton_gemm": False} if jax.default_backend() == "gpu" else None
-        return jax.jit(function, static_argnums=range(static), compiler_options=options)
-
-    return lambda *arguments: jitted()(*arguments)
-
-
 def host_memory() -> int:
     """Bytes of main memory that this process could use."""
     import psutil

@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ._devices import compiled, place, shared_mesh
+from ._devices import on_cpu, place, shared_mesh
 from ._planning import first_capacity, make_plan, padded_inputs, padded_rows, with_room
+from ._programs import Program
 from ._table import Table
 from .core import estimator, rounds
 from .core.arrays import take
@@ -21,10 +22,12 @@ from .core.preparation import Data, Search, prepare
 from .core.rounds import State, Trace
 from .core.sample import Sample
 
-_prepare = compiled(prepare, static=1)
+MOST_LANES = 64
+
+_prepare = Program(prepare, static=1)
 
 
-@partial(compiled, static=1)
+@partial(Program, static=1)
 def _advance(
     plan: Plan, data: Data, Y: jax.Array, states: State, doubtful: jax.Array
 ) -> tuple[State, Trace]:
@@ -41,7 +44,7 @@ def _advance(
     return on_mesh(every, plan.mesh)((Y, states), data, doubtful)
 
 
-@partial(compiled, static=2)
+@partial(Program, static=2)
 def _finish(
     plan: Plan, span: int, data: Data, Y: jax.Array, states: State, reference: Sample | None
 ) -> Estimate:
@@ -54,20 +57,12 @@ def _finish(
 
 def pad(array: np.ndarray, *shape: int, fill: float = 0) -> np.ndarray:
     """Extend the leading axes of an array to `shape`."""
-    padded = np.full((*shape, *array.shape[len(shape) :]), fill, array.dtype)
-    padded[tuple(map(slice, array.shape))] = array
-    return padded
+    return _overlay(array, np.full((*shape, *array.shape[len(shape) :]), fill, array.dtype))
 
 
-def _widened(states: State, empty: State) -> State:
-    """Copy each lane's state into the larger, empty one."""
-
-    def widen(lanes: Any, blank: np.ndarray) -> np.ndarray:
-        wide = np.repeat(blank[None], len(lanes), 0)
-        wide[tuple(map(slice, lanes.shape))] = lanes
-        return wide
-
-    return jax.tree.map(widen, states, empty)
+def _overlay(small: np.ndarray, blank: np.ndarray) -> np.ndarray:
+    blank[tuple(map(slice, small.shape))] = small
+    return blank
 
 
 @dataclass(frozen=True)
@@ -98,16 +93,36 @@ class Driver:
             pad(table.levels > 0, p),
         )
         search = replace(search, possible=search.possible.astype(dtype))
-        self.data = _prepare(self.plan, *self._place((*arrays, search)))
+        given = self._place((*arrays, search))
         self.Y = pad(table.Y, len(table.Y), n)
-        self.reference = None
-        if reference is not None:
-            m = padded_rows(reference.shape[1])
-            weights = pad(np.full(reference.shape[1], 1 / reference.shape[1], dtype), m)
-            X, weights, stored = self._place(
-                (pad(reference, p, m), weights, np.zeros((p, 0, m), dtype))
-            )
-            self.reference = Sample(self.data.sample.basis, X, weights, stored, self.plan.budget)
+        # A CPU gains nothing from lanes that wait for each other.
+        fitting = max(1, self.plan.budget // (n * max(64, p)))
+        self.lanes = 1 if on_cpu() else min(len(self.Y), fitting, MOST_LANES)
+        shapes = _prepare.shapes(self.plan, *given)
+        self.reference = None if reference is None else self._sample(shapes, reference)
+        _prepare.foresee(self.plan, *given)
+        self._foresee(shapes, self.capacity)
+        self.data = _prepare(self.plan, *given)
+        if self.reference:
+            self.reference = replace(self.reference, basis=self.data.sample.basis)
+
+    def _sample(self, data: Data, rows: np.ndarray) -> Sample:
+        p, m = len(data.sample.X), padded_rows(rows.shape[1])
+        weights = pad(np.full(rows.shape[1], 1 / rows.shape[1], rows.dtype), m)
+        X, weights, stored = self._place(
+            (pad(rows, p, m), weights, np.zeros((p, 0, m), rows.dtype))
+        )
+        return Sample(data.sample.basis, X, weights, stored, self.plan.budget)
+
+    def _empty(self, room: Capacity) -> State:
+        one = rounds.start(self.plan, room, self.Y.dtype)
+        return jax.tree.map(lambda leaf: np.repeat(leaf[None], self.lanes, 0), one)
+
+    def _foresee(self, data: Data, room: Capacity) -> None:
+        if self.plan.mesh is None:
+            Y, states = self.Y[: self.lanes], self._empty(room)
+            _advance.foresee(self.plan, data, Y, states, np.array(False))
+            _finish.foresee(self.plan, room.span, data, Y, states, self.reference)
 
     def _place(self, tree: Any) -> Any:
         return place(tree, self.plan.mesh)
@@ -115,17 +130,15 @@ class Driver:
     def fit(
         self, outputs: np.ndarray, doubts: bool, on_round: Callable[[], object]
     ) -> list[Outcome]:
-        """Fit some outputs side by side."""
+        """Fit `lanes` outputs side by side."""
         Y, capacity = self._place(self.Y[outputs]), self.capacity
-        empty = rounds.start(self.plan, capacity, self.Y.dtype)
-        states = self._place(
-            jax.tree.map(lambda leaf: np.repeat(leaf[None], len(outputs), 0), empty)
-        )
+        states = self._place(self._empty(capacity))
 
         def advance(doubtful: bool, room: Capacity) -> tuple[tuple[State, Trace], np.ndarray]:
             before = states
             if room[:2] != (states.terms.shape[1], states.model.penalty.shape[1]):
-                before = self._place(_widened(states, rounds.start(self.plan, room, self.Y.dtype)))
+                self._foresee(self.data, room)
+                before = self._place(jax.tree.map(_overlay, states, self._empty(room)))
             after, trace = _advance(self.plan, self.data, Y, before, np.array(doubtful))
             return (after, trace), np.asarray(after.needed)
 

@@ -11,7 +11,7 @@ import numpy as np
 from ._assembly import Layout, assemble, assemble_bootstrap, reachable
 from ._bootstrap import compact, run_bootstrap
 from ._columns import as_table
-from ._devices import on_cpu, one_blas_thread, progress_bar, run_chunks
+from ._devices import one_blas_thread, progress_bar, run_chunks
 from ._driver import Driver, Outcome
 from ._model import Bootstrap, Input
 from ._options import one_of, seed_number, whole_number
@@ -22,7 +22,6 @@ from ._table import Table, make_table, read_reference
 
 FEWEST_REPLICATES = 10
 MOST_REPLICATES = 1_000_000
-MOST_LANES = 64
 
 
 @one_blas_thread()
@@ -122,13 +121,10 @@ def _pairs(table: Table, pairs: Iterable[Sequence[Input]], option: str) -> set[P
 
 
 def _fit_outputs(driver: Driver, doubts: bool, progress: bool) -> list[Outcome]:
-    count, n = driver.Y.shape
+    count, lanes = len(driver.Y), driver.lanes
     if count == 1:
         with progress_bar("rounds of boosting", None, progress) as bar:
             return driver.fit(np.arange(1), doubts, bar.update)
-    # A CPU gains nothing from lanes that wait for each other.
-    fitting = max(1, driver.plan.budget // (n * max(64, len(driver.data.sample.X))))
-    lanes = 1 if on_cpu() else min(count, fitting, MOST_LANES)
     chunks = np.arange(count + -count % lanes).clip(max=count - 1).reshape(-1, lanes)
     found = run_chunks(lambda outputs: driver.fit(outputs, doubts, lambda: None), list(chunks))
     with progress_bar("outputs", count, progress) as bar:

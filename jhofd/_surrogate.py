@@ -7,7 +7,7 @@ from functools import cached_property
 import jax
 import numpy as np
 
-from ._devices import compiled
+from ._programs import Program
 from .core.arrays import take
 from .core.surrogate import Expansion
 
@@ -17,8 +17,8 @@ BLOCK_ROWS = (256, 4096)
 # Standardised inputs are held within this, which float32 can hold; the functions are level there.
 FAR = 1e30
 
-_components = compiled(Expansion.components)
-_draws = compiled(Expansion.draws)
+_components = Program(Expansion.components)
+_draws = Program(Expansion.draws)
 
 
 def _extended(array: np.ndarray, axis: int, lowest: int, fill: int = 0) -> np.ndarray:

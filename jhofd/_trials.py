@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
 
-from ._devices import compiled
 from ._planning import padded_rows
+from ._programs import Program
 from .core.arrays import Leaf
 from .core.bases import Basis
 from .core.blocks import map_items, on_mesh
@@ -89,7 +89,7 @@ class Default:
         return Found(fit.terms, fit.indices.S, fit.indices.structural, fit.needed)
 
 
-@partial(compiled, static=4)
+@partial(Program, static=4)
 def run_trials(
     method: Published | Default,
     sampler: Sampler | None,

@@ -9,6 +9,7 @@ from .boosting import Path, boost
 from .listed import Dictionary
 from .posterior import Posterior
 from .sample import Sample
+from .selection import NEGLIGIBLE
 from .terms import Atoms, orders
 
 SHORTLIST = 48
@@ -104,8 +105,9 @@ def propose(
 
     def choose(state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
         scores, variance = state
-        best = (scores**2 * preference).argmax()
-        return (best, size * scores[best] ** 2 > hurdle[best] * variance), scores[best]
+        best = ((scores**2 - NEGLIGIBLE) * preference).argmax()
+        significant = size * (scores[best] ** 2 - NEGLIGIBLE) > hurdle[best] * variance
+        return (best, significant), scores[best]
 
     def subtract(state: tuple[Array, Array], atom: tuple[Array, Array], step: Array) -> tuple:
         (scores, variance), (best, significant) = state, atom
