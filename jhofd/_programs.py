@@ -10,6 +10,17 @@ import jax
 T = TypeVar("T")
 
 
+def _compiler_options() -> dict[str, Any]:
+    """Skip the compiler's work that lengthens a first call and does not shorten later ones."""
+    if jax.default_backend() == "gpu":
+        return {"xla_gpu_enable_triton_gemm": False}
+    if jax.default_backend() != "cpu":
+        return {}
+    if jax.__version_info__ < (0, 11):
+        return {"xla_cpu_use_fusion_emitters": False}
+    return {"xla_backend_optimization_level": 1}
+
+
 class Program(Generic[T]):
     """A jitted function whose first `static` arguments are static."""
 
@@ -20,9 +31,8 @@ class Program(Generic[T]):
 
     @functools.cached_property
     def _jitted(self) -> Any:
-        # Tuning a Triton kernel for each small product is most of a first call, and gains nothing.
-        options = {"xla_gpu_enable_triton_gemm": False} if jax.default_backend() == "gpu" else None
-        return jax.jit(self._function, static_argnums=range(self._static), compiler_options=options)
+        static, options = range(self._static), _compiler_options()
+        return jax.jit(self._function, static_argnums=static, compiler_options=options)
 
     def __call__(self, *arguments: Any) -> T:
         if compiling := self._compiling:
