@@ -1,56 +1,21 @@
-"""The smooth refit: ridge regression whose prior is learnt, and pruning by marginal likelihood.
+"""The smooth refit: ridge regression whose prior is learnt, and pruning by marginal likelihood."""
 
-An atom's coefficient has prior variance exp(level - sum of decay * log frequency over its
-factors), with a level and decays for each term. y has unit variance.
-"""
-
-import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from .arrays import membership, pytree
-from .posterior import Posterior, determined, noise_variance, solve
+from .arrays import pytree
+from .posterior import Posterior, noise_variance, solve
+from .priors import prior_learner
 from .sample import Moments
 from .selection import doomed, evidence, without
 from .validation import Validation
 
-LEVELS = np.arange(-4.0, 27.0, 1.25)
-DECAYS = np.array([1.0, 2.5, 4.0, 6.0, 9.0, 14.0])
-DECAY_LOG_PRIOR = np.array([-2.5, -1.0, 0.0, 0.0, 0.0, 0.0])
-SHARPNESS = 2.0
 UPDATES = 3
 MOST_UPDATES = 10
-
-
-def _learn_priors(
-    model: Posterior, moments: Moments, log_frequency: Array, terms: int, size: Array
-) -> tuple[Array, Array]:
-    """Each term's level and decays, averaged over a grid by their marginal likelihood.
-
-    The likelihood is taken atom by atom, with the true slope at the present prior. That is exact
-    for orthogonal atoms, and MacKay's cautious update for atoms that can stand in for each other.
-    """
-    dtype, order = size.dtype, log_frequency.shape[1]
-    shapes = np.array(list(itertools.product(range(len(DECAYS)), repeat=order)))
-    decays, levels = jnp.asarray(DECAYS[shapes], dtype), jnp.asarray(LEVELS, dtype)
-    log_prior = jnp.asarray(DECAY_LOG_PRIOR[shapes].sum(1), dtype).repeat(len(levels))
-
-    information = moments.covariance.diagonal().clip(model.ridge)
-    undo_shrinkage = 1 + model.penalty / information
-    price = determined(model) * undo_shrinkage
-    signal = size / model.noise * information * (model.coefficients * undo_shrinkage) ** 2
-    strength = jnp.exp(-log_frequency @ decays.T)[..., None] * jnp.exp(levels)[None, None]
-    strength = jnp.minimum(strength, 1 / model.ridge).reshape(len(price), -1)
-    spread = 1 + strength * information[:, None]
-    cost = price[:, None] * jnp.log(spread) + signal[:, None] / spread
-    score = log_prior[None] - membership(model.atoms.owner, terms, size) @ cost / 2
-    chance = jax.nn.softmax(SHARPNESS * score).reshape(terms, len(decays), len(levels))
-    return chance.sum(1) @ levels + jnp.log(model.noise / size), chance.sum(2) @ decays
 
 
 @pytree
@@ -89,6 +54,7 @@ def refit(
     prior and `log_frequency` (atoms, order) their factors'. With `skip`, nothing is done.
     """
     count = len(terms)
+    learn = prior_learner(moments.covariance.diagonal(), log_frequency, start.ridge, count, size)
 
     def pruned(fit: Refit, allowed: Array) -> Refit:
         gain = fit.gain / fit.validation.inflation
@@ -100,7 +66,7 @@ def refit(
     def update(last: Refit) -> Refit:
         before, owner = last.model, last.model.atoms.owner
         model = solve(before.atoms, moments, last.log_variance, size, before.noise, before.ridge)
-        level, decay = _learn_priors(model, moments, log_frequency, count, size)
+        level, decay = learn(model)
         gain, coupled = evidence(model, count, size)
         noise = noise_variance(model, moments, size)
         moving = jnp.abs(jnp.log(noise / before.noise)) > 0.02
