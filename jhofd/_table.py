@@ -85,6 +85,11 @@ def _seen_levels(inputs: Columns, values: np.ndarray) -> dict[int, tuple[str, ..
     return levels
 
 
+def _equal(one: np.ndarray, other: np.ndarray) -> bool:
+    """Up to rounding, measured by a typical value, which no outlier can inflate."""
+    return np.allclose(one, other, 2e-6, 2e-6 * np.median(abs(one[one != 0])))
+
+
 def _group_copies(
     X: np.ndarray, columns: np.ndarray, categorical: np.ndarray
 ) -> tuple[list[list[int]], list[int]]:
@@ -102,7 +107,7 @@ def _group_copies(
         for group in groups[open_from:]:
             j, sign = group[0], np.sign(mark[i] * mark[group[0]])
             alike = categorical[i] == categorical[j] and abs(size[i] - size[j]) < 1e-4 * size[i]
-            if alike and np.allclose(X[i], sign * X[j], 2e-6, 2e-6 * abs(X[i]).mean()):
+            if alike and _equal(X[i], sign * X[j]):
                 group.append(i)
                 negated += [i] * bool(sign < 0)
                 break

@@ -14,7 +14,11 @@ LINEAR_SLACK = 1e-7
 
 def _linear(X: np.ndarray, inputs: np.ndarray) -> Iterator[set[int]]:
     """Sets in which some linear combination is constant."""
-    centred = X[inputs] - X[inputs].mean(1, keepdims=True, dtype=float)
+    values = X[inputs].astype(float)
+    # One row of far outliers would pass for the whole variance, so such rows are scaled down.
+    typical = np.quantile(abs(values[:, :MOST_ROWS]), 0.9, axis=1, keepdims=True)
+    scale = 1 / (abs(values) / np.where(typical > 0, typical, np.inf)).max(0).clip(10)
+    centred = (values - (values @ scale**2 / (scale @ scale))[:, None]) * scale
     centred /= np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-300)
     variance, directions = np.linalg.eigh(centred @ centred.T)
     null = directions[:, variance < LINEAR_SLACK]

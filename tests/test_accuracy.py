@@ -92,7 +92,7 @@ def test_pure_noise_gives_an_empty_model(noise, rng):
 @pytest.mark.parametrize(("n", "slack"), [(50, 0.06), (N, 0.01)])
 def test_the_stated_r2_matches_held_out_rows(n, slack, rng):
     gaps = []
-    for _ in range(12):
+    for _ in range(40):
         X = correlated(rng, n + 3000, 4, 0.4)
         y = (
             X[:, 0]
@@ -104,6 +104,15 @@ def test_the_stated_r2_matches_held_out_rows(n, slack, rng):
         error = np.mean((model.predict(X[n:]) - y[n:]) ** 2)
         gaps.append(error / y[:n].var() - (1 - model.r2))
     assert abs(np.mean(gaps)) < slack
+
+
+def test_columns_that_share_an_outlier_are_not_copies(rng):
+    X = correlated(rng, N, 4, 0.3)
+    y = X[:, 0] + 0.1 * rng.standard_normal(N)
+    X[0, :2] = 1e12
+    model = jhofd.fit(X, y)
+    assert by_term(model)[0,] == pytest.approx(0.99, abs=0.01)
+    assert not model.ties
 
 
 def test_uneven_noise_brings_few_false_pairs(rng):

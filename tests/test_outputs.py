@@ -3,7 +3,7 @@ import pytest
 from oracle import by_term, correlated, distance
 
 import jhofd
-from jhofd import _fit
+from jhofd import _driver
 
 rng = np.random.default_rng(2)
 X = correlated(rng, 1000, 4, 0.3)
@@ -28,7 +28,7 @@ def test_each_output_has_its_own_fit(models):
 
 
 def test_vmapped_outputs_agree(models, monkeypatch):
-    monkeypatch.setattr(_fit, "on_cpu", lambda: False)
+    monkeypatch.setattr(_driver, "on_cpu", lambda: False)
     for name, model in jhofd.fit(X, Y).items():
         assert distance(by_term(model), by_term(models[name])) < 1e-3
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .arrays import pytree, rounding, static
+from .arrays import full_precision, pytree, rounding, static
 from .blocks import LONGEST_SUM
 from .hogs import inverse_norm
 from .splines import SmoothBasis, fit_smooth_basis, sketch
@@ -118,12 +118,14 @@ class Orthonormal:
     mean: Array
     rotation: Array
 
+    @full_precision
     def __call__(self, x: Array) -> Array:
         """The functions at x, (L + 1, n). One that the earlier ones span is zero."""
         centred = self.family.functions(self.parameters, x) - self.mean[:, None]
         return jnp.concatenate([jnp.ones_like(x)[None], self.rotation @ centred])
 
 
+@full_precision
 def orthonormalise(family: Basis, x: Array, weights: Array) -> Orthonormal:
     """Gram-Schmidt on a family's functions, under the weights of the sample x."""
     parameters = family.adapt(x, weights)

@@ -11,6 +11,7 @@ from .posterior import Posterior
 from .terms import Atoms, orders, strictly_within
 
 EXTRA_TOLL = 2.0
+LOWEST_TOLL = 2.0
 # A share of the variance too small to matter. Without noise, any error of the basis is significant.
 NEGLIGIBLE = 1e-5
 # Squared correlations between two terms' coefficients above which one can stand in for the other.
@@ -24,7 +25,7 @@ def tolls(terms: Array, possible: Array, joining: int = 0) -> Array:
     the model proves dense.
     """
     held = membership(orders(terms), len(possible), possible).sum(1) + joining
-    return (2 * jnp.log((possible - held + 1).clip(1) / held.clip(1)) + EXTRA_TOLL).clip(1)
+    return (2 * jnp.log((possible - held + 1).clip(1) / held.clip(1)) + EXTRA_TOLL).clip(LOWEST_TOLL)
 
 
 def evidence(model: Posterior, terms: int, size: Array) -> tuple[Array, Array]:
