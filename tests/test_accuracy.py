@@ -167,6 +167,17 @@ def test_triple_product_of_independent_inputs(rng):
     assert distance(by_term(model), {(0, 1, 2): 0.5, (3,): 0.5}) < 0.01
 
 
+def test_a_heavy_tailed_triple_keeps_its_variance_without_a_reference(rng):
+    found = []
+    for X in rng.standard_normal((8, N, 4)):
+        triple = X[:, :3].prod(1)
+        y = triple + X[:, 3]
+        on_sample = np.cov(triple, y)[0, 1] / y.var()
+        found.append(by_term(jhofd.fit(X, y, order=3))[0, 1, 2] / on_sample)
+    # Orthogonality to the 15 lower functions that are always used costs about a tenth.
+    assert np.mean(found) > 0.88
+
+
 def test_triple_product_of_correlated_gaussians(rng):
     """It is odd, so its lower parts are in x_i, the Hermite cubic of x_i, and x_i^2 x_j."""
     X, reference = correlated(rng, N, 4, 0.5), correlated(rng, 200_000, 4, 0.5)

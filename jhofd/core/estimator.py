@@ -4,12 +4,11 @@
 them, or call `estimate`, which chains them.
 """
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from .arrays import Leaf, full_precision, pytree
-from .decomposition import decompose, needed_heads, possible_heads
+from .decomposition import choose_heads, possible_heads
 from .indices import Indices, indices
 from .plan import Capacity, Plan
 from .preparation import Data
@@ -89,16 +88,10 @@ def finish(
     atoms, source = order_atoms(plan, terms, wanted, span)
     used = atoms.owner >= 0
     is_fitted, coefficients, log_variance = jnp.where(used[:, None], fitted[source], 0).T
-    head = heads[source] & used
     moments = measure.moments(atoms, None if reference else y)
-
-    def narrow(head: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
-        parts = decompose(plan, terms, atoms.owner, head, coefficients, moments.covariance)
-        return needed_heads(
-            terms, atoms.owner, head, categories[atoms.owner], parts, moments.covariance, size
-        ), (head, parts)
-
-    head, components = jax.tree.map(lambda both: both[1], lax.scan(narrow, head, length=2)[1])
+    head, components = choose_heads(
+        plan, terms, atoms, heads[source] & used, categories, coefficients, measure, moments
+    )
     offsets, shares, variance = summarise(components, moments, model.noise if reference else None)
     return Estimate(
         terms=terms,

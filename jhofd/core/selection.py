@@ -25,7 +25,9 @@ def tolls(terms: Array, possible: Array, joining: int = 0) -> Array:
     the model proves dense.
     """
     held = membership(orders(terms), len(possible), possible).sum(1) + joining
-    return (2 * jnp.log((possible - held + 1).clip(1) / held.clip(1)) + EXTRA_TOLL).clip(LOWEST_TOLL)
+    return (2 * jnp.log((possible - held + 1).clip(1) / held.clip(1)) + EXTRA_TOLL).clip(
+        LOWEST_TOLL
+    )
 
 
 def evidence(model: Posterior, terms: int, size: Array) -> tuple[Array, Array]:
