@@ -78,8 +78,8 @@ def _fit_notes(model: Model) -> Iterable[str]:
     for tied in model.ties[:SHOWN_TERMS]:
         joint = sum(S for term, S in zip(model.terms, model.S) if set(term) <= set(tied))
         yield (
-            f"Tied inputs: {listing(model.names[i] for i in tied)} determine each other, so the "
-            f"split between them is arbitrary. Their joint index is {joint:.3f}."
+            f"Tied inputs: {listing(model.names[i] for i in tied)}. Some determine the others, so "
+            f"the split between them is arbitrary. Their joint index is {joint:.3f}."
         )
     cancelling = (model.structural > 0.1) & (model.structural / 2 > model.S)
     if cancelling.any():
