@@ -1,3 +1,5 @@
+from zipfile import ZipFile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -38,6 +40,8 @@ def workbook(path, **sheets):
         PLAIN.replace("\n", "\r"),
         PLAIN.replace(",", "\t"),
         PLAIN.replace(",", " , "),
+        PLAIN.replace(",", "|"),
+        PLAIN.replace("20\n", "20\n# a second batch, from May\n") + "# end\n",
         PLAIN.replace(",", ";").replace(".", ","),
         PLAIN.replace(",", "\t").replace(".", ","),
         PLAIN.replace("\n", ",\n"),
@@ -84,6 +88,18 @@ def test_numbers_as_names(read, header):
     table = read(header + "\n.5,.25,.5,.1\n.3,.2,.4,.6\n.1,.9,.4,.2\n")
     assert list(table.columns) == header.split(",")
     assert len(table) == 3
+
+
+@pytest.mark.parametrize("names", [range(400, 520, 10), np.arange(12, 0, -1) / 8])
+def test_many_ordered_numbers_are_names_and_few_are_in_doubt(read, rng, names):
+    def text(columns, header=True):
+        table = pd.DataFrame(rng.normal(size=(30, columns)), columns=names[:columns])
+        return table.to_csv(index=False, header=header)
+
+    assert read(text(12)).shape == (30, 12)
+    with pytest.raises(ValueError, match="line 1 holds ordered numbers"):
+        read(text(4))
+    assert all(len(read(text(3, header=False))) == 30 for _ in range(20))
 
 
 def test_decimal_commas_between_spaces(read):
@@ -137,6 +153,7 @@ def test_stray_word_leaves_the_other_cells_readable(read):
         (PLAIN + '4,"Oslo,40\n5,"Rome,50\n', "line 5 opens a quote"),
         ("a\ty\n1,234\t1\n900\t2\n", "'a', line 2.*decimals or thousands"),
         ("a;y\n900;1,5\n1.234;2,5\n", "'a', line 3.*decimals or thousands"),
+        ("a;y\n1.867;1\n536;2\n", "'a', line 2.*decimals or thousands"),
         ("a,a,y\n1,2,3\n", "2 columns are named 'a'"),
         ("site,y\nOslo,1\nRome,2\nTotal,3\n", "line 4 is a summary row"),
     ],
@@ -167,6 +184,24 @@ def test_parquet(tmp_path):
     table = read_table(tmp_path / "t.Parquet")
     assert list(table.index) == [1, 2, 3]
     assert table.to_numpy().tolist() == ROWS
+
+
+def test_a_parquet_column_of_lists_is_text(tmp_path):
+    pd.DataFrame({"a": [[1, 2], [3]], "y": [1, 2]}).to_parquet(tmp_path / "t.parquet")
+    assert list(read_table(tmp_path / "t.parquet")["a"]) == ["[1 2]", "[3]"]
+
+
+def test_a_damaged_sheet(tmp_path):
+    with (
+        ZipFile(workbook(tmp_path / "whole.xlsx", data=ROWS)) as whole,
+        ZipFile(tmp_path / "t.xlsx", "w") as damaged,
+    ):
+        for name in whole.namelist():
+            damaged.writestr(name, whole.read(name)[: -30 if "sheet2" in name else None])
+    with pytest.raises(ValueError, match="damaged"):
+        read_table(tmp_path / "t.xlsx")
+    with pytest.raises(ValueError, match="only an xlsx workbook has sheets"):
+        read_table(tmp_path / "t.csv", sheet="data")
 
 
 @pytest.mark.parametrize("name", ["t.xlsx", "t.xls", "t.parquet", "t.csv"])

@@ -4,8 +4,9 @@ import csv
 import io
 import re
 import unicodedata
+import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
@@ -15,6 +16,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 from bs4 import UnicodeDammit
+from pandas.api.types import is_scalar
 
 # In this order, after any byte-order mark: a table has too few letters for a statistical guess.
 _ENCODINGS = ["utf-8", "windows-1252"]
@@ -46,6 +48,8 @@ def read_table(path: str | Path, sheet: str | None = None) -> pd.DataFrame:
     """
     path = Path(path)
     try:
+        if sheet is not None and path.suffix.lower() not in (".xlsx", ".xlsm"):
+            raise ValueError(f"only an xlsx workbook has sheets, so there is none named {sheet!r}")
         match path.suffix.lower():
             case ".parquet" | ".pq":
                 return _read_parquet(path)
@@ -56,7 +60,7 @@ def read_table(path: str | Path, sheet: str | None = None) -> pd.DataFrame:
         text = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS).unicode_markup
         if text is None or re.search(r"[\x01-\x08]", text[:1000]):
             raise ValueError("not a text file; give CSV, TSV, text, .parquet or .xlsx")
-        return _parse(text, separators="\t;, ").rename_axis("line")
+        return _parse(text, separators="\t;,| ").rename_axis("line")
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{path.name}: {error}") from error
 
@@ -72,6 +76,8 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         raise ValueError("no data rows")
     if any(table.index.names):
         table = table.reset_index()
+    for name in table.columns[table.dtypes == "object"]:
+        table[name] = table[name].map(lambda cell: cell if is_scalar(cell) else str(cell))
     table.index = pd.RangeIndex(1, len(table) + 1, name="row")
     return table.set_axis(_names(map(str, table.columns)), axis=1)
 
@@ -80,17 +86,16 @@ def _sheet_text(path: Path, sheet: str | None) -> str:
     """A worksheet as tab-separated lines, so that it follows the same rules as text."""
     import openpyxl  # slow to import, and seldom needed
 
-    try:
-        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-    except (BadZipFile, KeyError) as error:
-        raise ValueError("damaged, or not an xlsx workbook") from error
     sheets = {}
-    with closing(book):
-        for page in book.worksheets:
-            page.reset_dimensions()  # some writers store a wrong size, which would cut rows off
-            sheets[page.title] = [
-                ["" if cell is None else tidy(str(cell)) for cell in row] for row in page.values
-            ]
+    try:
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            for page in book.worksheets:
+                page.reset_dimensions()  # some writers store a wrong size, which would cut rows off
+                sheets[page.title] = [
+                    ["" if cell is None else tidy(str(cell)) for cell in row] for row in page.values
+                ]
+    except (BadZipFile, LookupError, SyntaxError, EOFError, zlib.error) as error:
+        raise ValueError("damaged, or not an xlsx workbook") from error
     if sheet is None:
         tables = [name for name, rows in sheets.items() if sum(map(_has_number, rows)) > 1]
         if len(tables) > 1:
@@ -110,7 +115,11 @@ def _parse(text: str, separators: str) -> pd.DataFrame:
     if not lines:
         raise ValueError("the file is empty")
     layout = _choose_layout(dict(zip(list(lines)[:_SAMPLE_LINES], lines.values())), separators)
-    table = _read_rows({n: line for n, line in lines.items() if n >= layout.first_line}, layout)
+    lines = {n: line for n, line in lines.items() if n >= layout.first_line}
+    # Under a first column of text, "# 5" could be a value.
+    if _NUMBER.match(next(iter(lines.values()), "").lstrip()):
+        lines = {n: line for n, line in lines.items() if not line.startswith("# ")}
+    table = _read_rows(lines, layout)
 
     # Leading and trailing separators make columns with neither a name nor a value.
     header = layout.header or [""] * layout.width
@@ -135,8 +144,16 @@ def _choose_layout(sample: Lines, separators: str) -> _Layout:
     cells = (cell for row in body for cell in row if "," in cell or "." in cell)
     marks = Counter("," in cell for cell in cells if _shows_decimal_mark(cell))
     header, first_line = _find_header(rows, body)
-    decimal = "," if marks[True] > marks[False] else "."
+    # Where commas are free to mark decimals, the point of 1.867 above 536 may mark thousands.
+    free = separator != "," and "," in separators and not marks
+    grouped = free and any(map(_may_group_thousands, zip(*body)))
+    decimal = "," if grouped or marks[True] > marks[False] else "."
     return _Layout(separator, decimal, header, len(header) or width, first_line)
+
+
+def _may_group_thousands(column: Sequence[str]) -> bool:
+    pointed = any("." in cell and _THOUSANDS.fullmatch(cell) for cell in column)
+    return pointed and any(re.fullmatch(r"-?\d{2,3}", cell) for cell in column)
 
 
 def _merit(rows: list[Row], separator: str) -> tuple[bool, bool]:
@@ -159,9 +176,11 @@ def _find_header(rows: dict[int, Row], body: list[Row]) -> tuple[Row, int]:
         # A title may have as many words as the table has columns.
         title = numeric and below and line + 1 not in rows and not _has_number(row + below)
         if fits and not title and not row[0].startswith("# "):
-            cells = [row[k] for k in numeric if row[k] not in _MISSING]
+            filled = [k for k in numeric if row[k] not in _MISSING]
+            cells = [row[k] for k in filled]
+            others = [[other[k] for k in filled] for other in body if other is not row]
             full = all(row[k] for k in used[1:])  # an index column has no name
-            if full and (not numeric or _are_names(line, cells, body[-1])):
+            if full and (not numeric or _are_names(line, cells, others or [cells])):
                 return row, line + 1 + "".join(row).count("\n")
             if full or (_has_number(cells) and all(_is_number(cell) for cell in row if cell)):
                 break
@@ -187,7 +206,7 @@ def _find_header(rows: dict[int, Row], body: list[Row]) -> tuple[Row, int]:
     return [], line
 
 
-def _are_names(line: int, cells: Row, data: Row) -> bool:
+def _are_names(line: int, cells: Row, data: list[Row]) -> bool:
     """Whether the cells on top of the numeric columns are their names, or their first values."""
     numbers = [cell for cell in cells if _is_number(cell)]
     words = [cell for cell in cells if not _is_number(cell)]
@@ -198,16 +217,32 @@ def _are_names(line: int, cells: Row, data: Row) -> bool:
         if wavelengths or len(words) > len(numbers):
             return True
         doubt = f"mixes numbers with {words[0]!r}"
-    elif whole and steps == {1} and 2 * sum(map(str.isdigit, data)) < len(numbers):
+    elif whole and steps == {1} and 2 * sum(map(str.isdigit, data[-1])) < len(numbers):
         if numbers[0] == "0" or len(numbers[0]) == 4:  # pandas' default names, or years
             return True
         doubt = f"counts up from {numbers[0]}"
+    elif len(numbers) > 2 and min(steps) * max(steps) > 0 and _stands_out(cells, data):
+        if len(numbers) > 10:  # wavelengths or times
+            return True
+        doubt = "holds ordered numbers that are unlike those below"
     else:
         return False
     raise ValueError(
         f"line {line} {doubt}, so it could be a header or data; "
         "correct it, or give the columns names that start with a letter"
     )
+
+
+def _stands_out(cells: Row, data: list[Row]) -> bool:
+    """Whether most cells are far from their column's values, or have far fewer digits."""
+
+    def odd(cell: str, column: Sequence[str]) -> bool:
+        numbers = list(filter(_is_number, column)) or [cell]
+        low, high = (end(map(_to_float, numbers)) for end in (min, max))
+        far = not 2 * low - high <= _to_float(cell) <= 2 * high - low
+        return far or 2 * len(cell) <= np.median(list(map(len, numbers)))
+
+    return len(data) > 9 and 2 * sum(map(odd, cells, zip(*data))) > len(cells)
 
 
 def _read_rows(lines: Lines, layout: _Layout) -> pd.DataFrame:
