@@ -22,8 +22,7 @@ from ._devices import (
 from ._options import one_of, seed_number, whole_number
 from ._planning import first_capacity, make_plan, make_search, with_room
 from ._source import Source, make_source
-from ._study import Study, tabulate
-from ._surrogate import Term
+from ._study import Study, read_truth, tabulate
 from ._trials import Default, Found, Published, Sampler, run_trials
 from .core.bases import Basis, Polynomial
 from .core.greedy import CRITERIA
@@ -60,7 +59,7 @@ def replicate(
     shrinkage: Any = None,
     stop: str | None = None,
     split: int | None = None,
-    truth: Mapping[Term, float] | None = None,
+    truth: Mapping[Any, float] | None = None,
     checkpoint: str | os.PathLike | None = None,
     progress: bool = True,
 ) -> Study:
@@ -77,7 +76,7 @@ def replicate(
         basis, steps, shrinkage, split: of the published algorithm, as in `core.greedy_hofd`.
             A list of shrinkages runs each on the same samples.
         stop: "aic", "bic" or "ebic", to stop the published algorithm before `steps`.
-        truth: exact indices by term, if the problem does not carry them.
+        truth: exact indices by term or label, if the problem does not carry them.
         checkpoint: a folder in which to keep finished chunks, and from which to resume.
         progress: whether a long study shows a progress bar.
 
@@ -89,6 +88,10 @@ def replicate(
     """
     one_of("method", method, ("default", "published"))
     source = make_source(problem, n, replications, seed_number(seed))
+    names = problem.names if isinstance(problem, Problem) else [f"x{i}" for i in range(source.p)]
+    if truth is None and isinstance(problem, Problem):
+        truth = problem.indices
+    exact = None if truth is None else read_truth(truth, names)
     options = {"basis": basis, "steps": steps, "shrinkage": shrinkage, "stop": stop, "split": split}
     fitter: Published | Default
     if method == "default":
@@ -133,11 +136,8 @@ def replicate(
             if folder:
                 folder.write(chunk)
 
-    names = problem.names if isinstance(problem, Problem) else [f"x{i}" for i in range(source.p)]
-    if truth is None and isinstance(problem, Problem):
-        truth = problem.indices
     sweep = np.asarray(shrinkage, float) if np.ndim(shrinkage) else None
-    return tabulate(Chunk.join(chunks), source.replications, names, truth, sweep)
+    return tabulate(Chunk.join(chunks), source.replications, names, exact, sweep)
 
 
 def _run(
@@ -145,7 +145,6 @@ def _run(
 ) -> Iterator[Chunk]:
     """Run the waiting fits; fit k is replication k % R under argument k // R."""
     mesh, count = shared_mesh(), source.replications
-    reached = [getattr(fitter, "capacity", Capacity(0, 0, 0))]
     at_once, per_call = chunk_sizes(
         count,
         fitter.elements(source.n, source.p),
@@ -154,7 +153,7 @@ def _run(
         loops=isinstance(fitter, Default),
     )
 
-    def run(fits: np.ndarray) -> Chunk:
+    def run(fits: np.ndarray, capacity: Capacity) -> tuple[Chunk, Capacity]:
         draws = source.draws(np.resize(fits % count, per_call))
         given = place((draws, arguments[fits[0] // count]), mesh)
 
@@ -163,10 +162,9 @@ def _run(
             found = jax.device_get(run_trials(sized, source.sampler, at_once, mesh, *given))
             return Found(*(field[: len(fits)] for field in found)), found.needed
 
-        found, capacity = with_room(attempt, max(reached))
-        reached.append(capacity)
+        found, capacity = with_room(attempt, capacity)
         row, slot = np.nonzero((found.terms[..., 0] >= 0) & found.sound[:, None])
-        return Chunk(
+        chunk = Chunk(
             fits,
             ~found.sound,
             fits[row],
@@ -174,11 +172,19 @@ def _run(
             found.S[row, slot],
             found.structural[row, slot],
         )
+        return chunk, capacity
 
+    if not len(waiting):
+        return
+    # Capacity changes the rounding, so it is set by the same fits whether or not a study resumes.
+    first = np.arange(min(per_call, count))
+    chunk, capacity = run(first, getattr(fitter, "capacity", Capacity(0, 0, 0)))
+    if np.array_equal(first, waiting[: len(first)]):
+        waiting = waiting[len(first) :]
+        yield chunk
     settings = np.split(waiting, np.searchsorted(waiting, count * np.arange(1, len(arguments))))
-    return run_chunks(
-        run, [fits[k : k + per_call] for fits in settings for k in range(0, len(fits), per_call)]
-    )
+    chunks = [fits[k : k + per_call] for fits in settings for k in range(0, len(fits), per_call)]
+    yield from run_chunks(lambda fits: run(fits, capacity)[0], chunks)
 
 
 def _every_few_seconds(chunks: Iterator[Chunk], on_progress: Any) -> Iterator[Chunk]:

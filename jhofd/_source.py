@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -72,6 +73,8 @@ def _sampler(problem: Problem, n: int) -> Sampler:
 def make_source(problem: Any, n: int | None, replications: int | None, seed: int) -> Source:
     """Check a problem, a sampler or stacked arrays against the sizes asked for."""
     sampler = arrays = None
+    if getattr(problem, "__module__", "") == Problem.__module__ and inspect.isfunction(problem):
+        raise ValueError(f"problem must be called first: pass problems.{problem.__name__}()")
     if isinstance(problem, Problem):
         problem = _sampler(problem, whole_number("n", n, FEWEST_ROWS, 2**31 - 1))
     if callable(problem):

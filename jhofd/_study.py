@@ -3,12 +3,12 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ._checkpoint import Chunk
-from ._surrogate import Term
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,17 +102,33 @@ class Study:
         return "\n\n".join(lines)
 
 
+def _label(term: Sequence[int], names: Sequence[str]) -> str:
+    return ":".join(names[i] for i in sorted(term) if i >= 0)
+
+
+def read_truth(truth: Mapping[Any, float], names: Sequence[str]) -> pd.Series:
+    """Exact indices by label, from a mapping whose keys are labels or tuples of positions."""
+    known = {key: i for i, name in enumerate(names) for key in (i, name)}
+    found = {}
+    for term, S in truth.items():
+        inputs = term.split(":") if isinstance(term, str) else np.ravel(term).tolist()
+        if not all(i in known for i in inputs):
+            raise ValueError(
+                f"truth has the term {term!r}, but the inputs are {names[0]!r} to {names[-1]!r}, "
+                f"at positions 0 to {len(names) - 1}"
+            )
+        found[_label([known[i] for i in inputs], names)] = S
+    return pd.Series(found, dtype=float)
+
+
 def tabulate(
     done: Chunk,
     count: int,
     names: Sequence[str],
-    truth: Mapping[Term, float] | None,
+    truth: pd.Series | None,
     sweep: np.ndarray | None,
 ) -> Study:
     """The study of `count` replications, for each shrinkage of a `sweep`."""
-
-    def label(term: Sequence[int]) -> str:
-        return ":".join(names[i] for i in sorted(term) if i >= 0)
 
     def keys(fits: np.ndarray) -> dict[str, np.ndarray]:
         return ({} if sweep is None else {"shrinkage": sweep[fits // count]}) | {
@@ -132,7 +148,7 @@ def tabulate(
     codes, distinct = pd.factorize(
         np.ravel_multi_index(tuple(done.terms[rows].T + 1), shape), sort=True
     )
-    labels = [label(term) for term in np.transpose(np.unravel_index(distinct, shape)) - 1]
+    labels = [_label(term, names) for term in np.transpose(np.unravel_index(distinct, shape)) - 1]
     S, structural = done.S[rows].astype(float), done.structural[rows].astype(float)
     columns = {
         "term": pd.Categorical.from_codes(codes, labels),
@@ -143,7 +159,5 @@ def tabulate(
     return Study(
         table=pd.DataFrame(keys(done.fit[rows]) | columns),
         runs=pd.DataFrame(keys(done.fits[runs]) | {"failed": done.failed[runs]}),
-        truth=None
-        if truth is None
-        else pd.Series({label(u): S for u, S in truth.items()}, dtype=float),
+        truth=truth,
     )

@@ -94,6 +94,27 @@ def test_an_interrupted_study_resumes_to_the_same_result(study, tmp_path, monkey
         jhofd.replicate(jhofd.problems.li_rabitz(noise=0.21), checkpoint=tmp_path, **PUBLISHED)
 
 
+def test_a_resumed_study_starts_from_the_same_capacity(tmp_path, monkeypatch):
+    starts = []
+
+    def growing(attempt, capacity):
+        starts.append(capacity.atoms)
+        return attempt(capacity)[0], capacity._replace(atoms=capacity.atoms + 1)
+
+    monkeypatch.setattr(_replicate, "with_room", growing)
+    monkeypatch.setattr(_replicate, "SECONDS_BETWEEN_SAVES", -1)
+    monkeypatch.setattr(_replicate, "chunk_sizes", lambda *_, **__: (16, 16))
+    jhofd.replicate(PROBLEM, checkpoint=tmp_path, **PUBLISHED)
+    max(tmp_path.glob("fits-*")).unlink()
+    jhofd.replicate(PROBLEM, checkpoint=tmp_path, **PUBLISHED)
+    assert starts == [0, 1, 1, 0, 1]
+
+
+def test_truth_may_be_given_by_label(study):
+    again = jhofd.replicate(PROBLEM, truth=study.truth, **PUBLISHED)
+    pd.testing.assert_series_equal(again.truth, study.truth)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -102,6 +123,8 @@ def test_an_interrupted_study_resumes_to_the_same_result(study, tmp_path, monkey
         ({"method": "default"}, "steps belongs to the published"),
         ({"shrinkage": [0.5, 2]}, "shrinkage"),
         ({"stop": "never"}, "stop"),
+        ({"truth": {"absent": 0.3}}, "truth has the term 'absent'"),
+        ({"problem": jhofd.problems.ishigami}, r"problems.ishigami\(\)"),
         ({"problem": (np.ones((2, 20)), np.ones((2, 20)))}, "shapes"),
     ],
 )
