@@ -1,7 +1,7 @@
 """Users' tables as numbers: column kinds, category levels, and errors that name the cell."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -165,6 +165,20 @@ class Encoding:
             f"there is no input {column!r}" + "".join(f": did you mean {n!r}?" for n in near)
         )
 
+    def positions(self, columns: str | int | Iterable[str | int]) -> list[int]:
+        """The positions of one input or several."""
+        several = [columns] if isinstance(columns, str | int | np.integer) else columns
+        return list(map(self.position, several))
+
+    def require_digits(self, columns: np.ndarray, dtype: np.dtype) -> None:
+        """Raise if `dtype` would round away an input's variation, before it can be centred."""
+        rounding = np.finfo(dtype).eps * abs(self.centre / self.scale)
+        for i in columns[rounding[columns] > 1e-3]:
+            raise ValueError(
+                f"input {self.names[i]!r} varies too little around {self.centre[i]:.3g} for "
+                f"{dtype}: call inside `with jax.enable_x64(True)`, or centre it before the fit"
+            )
+
     def only(self, columns: Sequence[int]) -> "Encoding":
         """The encoding of some columns."""
         at = list(columns)
@@ -175,6 +189,8 @@ class Encoding:
 
     def pick(self, table: Any, columns: Sequence[int]) -> pd.DataFrame | np.ndarray:
         """Some columns of a table that holds all the inputs, or only those."""
+        if isinstance(table, pd.Series) and table.name is None and len(columns) == 1:
+            table = table.rename(self.names[columns[0]])
         table = as_table(table, "X")
         if isinstance(table, pd.DataFrame) and self.named:
             return table

@@ -35,7 +35,7 @@ def fit(
     bootstrap: int = 0,
     seed: int = 0,
     pairs: Iterable[Sequence[Input]] | None = None,
-    exclude: Iterable[Sequence[Input]] = (),
+    exclude: Iterable[Sequence[Input]] | None = None,
     missing: str = "drop",
     progress: bool = True,
 ) -> Any:
@@ -81,7 +81,8 @@ def fit(
         reference = read_reference(table, reference, missing)
         table = replace(table, rows=replace(table.rows, reference=reference.shape[1]))
     given = None if pairs is None else _pairs(table, pairs, "pairs")
-    search = make_search(len(table.X), order, given, _pairs(table, exclude, "exclude"))
+    barred = set() if exclude is None else _pairs(table, exclude, "exclude")
+    search = make_search(len(table.X), order, given, barred)
 
     driver = Driver(table, search, reference)
     outcomes = _fit_outputs(driver, bool(bootstrap), progress)

@@ -1,6 +1,7 @@
 """A fitted model of one output, and the tables that can be read from it."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -46,6 +47,20 @@ def half_width(draws: np.ndarray, level: float) -> np.ndarray:
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
     return NormalDist().inv_cdf(0.5 + level / 2) * draws.std(0, ddof=1)
+
+
+def read_groups(groups: Mapping[str, Iterable[Input]], encoding: Encoding) -> dict[str, list[int]]:
+    """Each group's column positions."""
+    if not isinstance(groups, Mapping):
+        raise ValueError("groups must map each name to its inputs, as in {'soil': ['a', 'b']}")
+    found = {str(name): encoding.positions(members) for name, members in groups.items()}
+    grouped = Counter(i for members in found.values() for i in set(members))
+    for i, name in enumerate(encoding.names):
+        if grouped[i] > 1:
+            raise ValueError(f"input {name!r} is in two groups: keep it in one")
+        if name in found and not grouped[i]:
+            raise ValueError(f"group {name!r} has the name of an input outside it: rename it")
+    return found
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -184,14 +199,9 @@ class Model:
 
         An input in no group is a group of its own. A bootstrap adds `low` and `high`.
         """
-        names = list(map(str, groups))
-        group_of: dict[int, int] = {}
-        for k, members in enumerate(groups.values()):
-            for i in map(
-                self.encoding.position, [members] if isinstance(members, Input) else members
-            ):
-                if group_of.setdefault(i, k) != k:
-                    raise ValueError(f"input {self.names[i]!r} is in two groups: keep it in one")
+        members = read_groups(groups, self.encoding)
+        names = list(members)
+        group_of = {i: k for k, inputs in enumerate(members.values()) for i in inputs}
 
         def key(term: Term) -> Term:
             return tuple(sorted({group_of.get(i, len(names) + i) for i in term}))
@@ -261,14 +271,9 @@ class Model:
         """The term with that label, or with those inputs by name or position."""
         if inputs in self.labels:
             return self.terms[self.labels.index(inputs)]
-        term = tuple(
-            sorted(
-                map(
-                    self.encoding.position,
-                    [inputs] if isinstance(inputs, Input | np.integer) else inputs,
-                )
-            )
-        )
+        if isinstance(inputs, str) and inputs not in self.names:
+            inputs = inputs.split(":")
+        term = tuple(sorted(self.encoding.positions(inputs)))
         if term not in self.terms:
             raise ValueError(f"the model has no term {self.label(term)!r}: see its `labels`")
         return term
@@ -312,6 +317,7 @@ class Model:
                 )
             if not surrogate.terms:
                 return jnp.full(x.shape[:-1], self.intercept, x.dtype)
+            self.encoding.require_digits(surrogate.columns, x.dtype)
             rows = self.encoding.standardise(x.reshape(-1, count).T, surrogate.columns)
             total = jax.tree.map(jnp.asarray, surrogate.expansion).components(rows).sum(0)
             return (self.intercept + surrogate.scale * total).reshape(x.shape[:-1])

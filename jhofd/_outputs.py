@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._model import Input, Model, half_width
+from ._model import Input, Model, half_width, read_groups
 from ._surrogate import Term
 
 
@@ -27,7 +27,9 @@ class Models(Mapping[str, Model]):
     models: tuple[Model, ...]
 
     def __getitem__(self, output: str | int) -> Model:
-        return self._by_name[output] if isinstance(output, str) else self.models[output]
+        if isinstance(output, int | np.integer) and -len(self) <= output < len(self):
+            return self.models[output]
+        return self._by_name[str(output)]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._by_name)
@@ -65,7 +67,7 @@ class Models(Mapping[str, Model]):
         self, groups: Mapping[str, Iterable[Input]], level: float = 0.95
     ) -> pd.DataFrame:
         """Each output's `Model.group_indices`, labelled by output and group."""
-        return self._stacked("group_indices", groups, level)
+        return self._stacked("group_indices", read_groups(groups, self[0].encoding), level)
 
     def aggregate(self, level: float = 0.95) -> pd.DataFrame:
         """Each term's indices averaged over the outputs, weighted by their variances."""

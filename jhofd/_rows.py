@@ -76,7 +76,7 @@ def complete_rows(
         total = wanted.sum()
         lost = f"{total - keep.sum()} of {total} rows have missing values ({by_column(counts)})"
         if missing == "raise":
-            raise ValueError(f"{lost}: fill them in, or pass missing='drop'")
+            raise ValueError(f"{lost}: fill them in, or set the option missing to 'drop'")
         if 2 * keep.sum() < wanted.sum():
             raise ValueError(
                 f"{lost}, which is more than half: fill them in or leave those columns out"

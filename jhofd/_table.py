@@ -1,5 +1,6 @@
 """From the user's X, y and weights to checked, standardised arrays in a canonical order."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from ._columns import MOST_LEVELS, Columns, Encoding
 from ._rows import Rows, complete_rows, usable_rows
 from ._threads import by_blocks
-from .core.splines import sketch
+from .core.splines import OVERHANG, sketch
 
 
 @dataclass(frozen=True)
@@ -181,4 +182,22 @@ def read_reference(table: Table, reference: Any, missing: str) -> np.ndarray:
             "precise: give it many more rows than X, or leave it out"
         )
     values = table.encoding.standardise(found.values, table.columns)[:, keep]
+    _check_overlap(table, values)
     return values.astype(table.X.dtype)
+
+
+def _check_overlap(table: Table, reference: np.ndarray) -> None:
+    """The fit knows nothing of f far from its own rows, so the reference must stay near them."""
+    if (reference == reference[:, :1]).all():
+        raise ValueError("reference holds one row many times: draw it from the inputs' law")
+    middle, reach = table.sketches[:, [0, -1]].mean(1), np.ptp(table.sketches, 1) * (0.5 + OVERHANG)
+    beyond = (abs(reference - middle[:, None]) > reach[:, None]).mean(1)
+    by_chance = (5 + np.log(len(beyond))) / table.rows.effective
+    name = table.encoding.names[table.columns[beyond.argmax()]]
+    fault = (
+        f"reference column {name!r} lies far outside X's range in {beyond.max():.0%} of its rows"
+    )
+    if beyond.max() > 0.5 + by_chance:
+        raise ValueError(f"{fault}: give it in the units of X, or add runs there")
+    if beyond.max() > 0.05 + by_chance:
+        warnings.warn(f"{fault}, where the fit is only extrapolated", stacklevel=5)

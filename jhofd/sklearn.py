@@ -61,7 +61,7 @@ class HOFDRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         bootstrap: int = 0,
         seed: int = 0,
         pairs: Sequence[Sequence[Input]] | None = None,
-        exclude: Sequence[Sequence[Input]] = (),
+        exclude: Sequence[Sequence[Input]] | None = None,
         progress: bool = False,
     ) -> None:
         self.order = order

@@ -63,7 +63,7 @@ def test_copies_share_equally(model):
     assert S["b"] == S["again"] == pytest.approx(before["b"] / 2, abs=1e-4)
     assert S["b:c"] == S["c:again"] == pytest.approx(before["b:c"] / 2, abs=1e-4)
     np.testing.assert_allclose(other.predict(copied), model.predict(FRAME), atol=1e-3)
-    assert "b, again determine each other" in other.summary()
+    assert "Tied inputs: b, again." in other.summary()
     assert f"joint index is {before['b']:.3f}" in other.summary()
 
 
@@ -81,6 +81,36 @@ def test_shares_that_sum_to_one(rng):
 def test_a_function_of_another_input_is_a_tie(model):
     assert jhofd.fit(FRAME.assign(squared=FRAME["a"] ** 2), y).ties == [(0, 3)]
     assert model.ties == []
+
+
+def test_a_tie_is_found_from_its_derived_input():
+    month = np.floor(FRAME["a"].rank() / 84)
+    hot, season = FRAME["a"] > 0, (month // 3).astype(str) + "s"
+    assert jhofd.fit(FRAME.assign(hot=hot), hot + X[:, 1]).ties == [(0, 3)]
+    assert jhofd.fit(FRAME.assign(a=month, s=season), (season == "1.0s") + X[:, 1]).ties == [(0, 3)]
+
+
+def test_repeated_runs_rare_levels_and_grids_are_not_ties(rng):
+    assert jhofd.fit(X[:100].repeat(10, 0), y[:100].repeat(10) + rng.normal(size=N)).ties == []
+    grid = np.indices((10, 10, 10)).reshape(3, -1).T
+    rare = np.arange(N) >= N - 3
+    assert jhofd.fit(np.c_[grid, rare], grid.sum(1) + 9 * rare + rng.normal(size=N)).ties == []
+
+
+def test_a_reference_must_overlap_the_sample(rng):
+    reference = correlated(rng, N, 3, 0.5)
+    with pytest.raises(ValueError, match=r"column 'x1' lies far outside X's range in 100%"):
+        jhofd.fit(X, y, reference=reference * [1, 1000, 1] + [0, 5000, 0])
+    with pytest.warns(UserWarning, match="column 'x2' .* only extrapolated") as caught:
+        jhofd.fit(X, y, reference=reference * [1, 1, 4])
+    assert caught[0].filename == __file__
+    with pytest.raises(ValueError, match="one row many times"):
+        jhofd.fit(X, y, reference=np.ones((N, 3)))
+
+
+def test_a_term_is_found_by_any_spelling(model):
+    assert model.term("c:b") == model.term(["c", 1]) == (1, 2)
+    assert model.effect("a", pd.Series([0.0, 1])).equals(model.effect("a", [0.0, 1]))
 
 
 def test_cancelling_parts_are_pointed_out(model, rng):
@@ -162,9 +192,21 @@ def test_predictions_stand_alone_and_sum_the_components(model):
 def test_the_surrogate_is_a_jax_function(model):
     f = model.as_function()
     np.testing.assert_allclose(jax.jit(jax.vmap(f))(X[:9]), model.predict(X[:9]), atol=1e-4)
-    np.testing.assert_allclose(
-        jax.jit(jax.grad(f))(jnp.array([0.0, 0.5, -1])), [2, -1, 0.5], atol=0.25
-    )
+    x, step = np.array([0.0, 0.5, -1]), 0.01 * np.eye(3)
+    differences = (model.predict(x + step) - model.predict(x - step)) / 0.02
+    np.testing.assert_allclose(jax.jit(jax.grad(f))(x), differences, atol=0.01)
+    slopes = jax.vmap(jax.grad(f))(X)
+    exact = np.c_[2 * np.cos(2 * X[:, 0]), X[:, 2], X[:, 1]]
+    assert (np.mean((slopes - exact) ** 2, 0) < np.array([0.4, 0.01, 0.01])).all()
+
+
+def test_the_function_refuses_an_offset_that_float32_cannot_hold():
+    late = X + np.array([1.7e9, 0, 0])
+    model = jhofd.fit(late, y)
+    with pytest.raises(ValueError, match="'x0' varies too little"):
+        model.as_function()(late)
+    with jax.enable_x64(True):
+        np.testing.assert_allclose(model.as_function()(late), model.predict(late), atol=1e-3)
 
 
 def test_names_stay_text():

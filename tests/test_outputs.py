@@ -47,3 +47,14 @@ def test_the_aggregate_is_weighted_by_variance(models):
     row = models.aggregate().loc["x0"]
     assert row["S"] == pytest.approx(expected, abs=1e-5)
     assert row["S"] - 0.05 < row["low"] < row["S"] < row["high"]
+
+
+def test_groups_reach_every_output(models):
+    found = models.group_indices({"all": iter(range(4))})["S"]
+    assert found["pair", "all"] == pytest.approx(models["pair"].S.sum())
+    with pytest.raises(ValueError, match="name of an input outside it"):
+        models.group_indices({"x0": [1, 2]})
+
+
+def test_models_are_a_mapping(models):
+    assert (9 in models, models.get("absent"), models[-1].target) == (False, None, "pair")
