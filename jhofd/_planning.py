@@ -109,8 +109,8 @@ def make_plan(n: int, levels: np.ndarray, search: Search) -> Plan:
 
 
 def first_capacity(n: int) -> Capacity:
-    """Enough for most sparse problems."""
-    atoms = 192 if padded_rows(n) <= 2048 else 384
+    """Enough for most sparse problems, in which more rows resolve more atoms."""
+    atoms = 192 if n <= 1024 else 256 if n <= 2048 else 384
     return Capacity(terms=32, atoms=atoms, span=atoms + 64)
 
 
