@@ -55,6 +55,29 @@ def test_float32_under_jit_and_vmap_promotes_nothing(skewed):
         np.testing.assert_allclose(predicted, target.mean() + sum(parts.values()), 1e-3, 1e-3)
 
 
+def test_many_lanes_and_nested_vmaps_match_the_oracle(x64, skewed, rng):
+    X, y = skewed
+    targets = y + rng.standard_normal((2, 19, len(y)))
+
+    def variances(y):
+        return greedy_hofd(X, y, basis=Polynomial(2), steps=6).path.variance
+
+    found = jax.vmap(jax.vmap(variances))(targets)
+    expected = [[oracle.greedy(X, y, 2, [0.7] * 6)[1] for y in row] for row in targets]
+    np.testing.assert_allclose(found, expected, atol=1e-10)
+
+
+def test_the_fit_has_a_gradient_in_y(x64, skewed):
+    """Given its atoms the fit is linear in y, so Euler's identity holds."""
+    X, y = skewed
+
+    def first_row(y):
+        return greedy_hofd(X, y, basis=Polynomial(2), steps=6).predict(X)[0]
+
+    value, gradient = jax.value_and_grad(first_row)(y)
+    assert gradient @ y == pytest.approx(value)
+
+
 def test_a_schedule_and_an_earlier_stop(x64, skewed):
     X, y = skewed
     schedule = optax.linear_schedule(1.0, 0.1, 25)

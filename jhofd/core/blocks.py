@@ -1,6 +1,7 @@
 """Work in pieces that fit a memory budget: blocks of rows, batches of items, tiles of pairs."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -17,6 +18,8 @@ T = TypeVar("T")
 LONGEST_SUM = 8192
 # More tiles than this save too little of the redundant half to pay for their smaller products.
 FEW_TILES = 7
+# Small fits side by side: enough to share among a CPU's cores, and few enough to stay in its cache.
+CPU_LANES = 8
 
 
 def bucket(size: int) -> int:
@@ -74,6 +77,33 @@ def map_items(function: Callable[[Any], T], items: Any, most: int, mesh: Mesh | 
     if size == count:
         return jax.vmap(function)(items)
     return lax.map(function, items, batch_size=size if size > 1 else None)
+
+
+def few_lanes_on_cpu(function: Callable[..., T]) -> Callable[..., T]:
+    """Make `vmap` of a function of arrays take `CPU_LANES` at a time on a CPU."""
+    grouped = jax.custom_batching.custom_vmap(function)
+
+    @grouped.def_vmap
+    def _(count: int, mapped: list[bool], *arrays: Array) -> tuple[T, Any]:
+        def lanes(at: Array | slice) -> T:
+            own = (array[at] if is_mapped else array for array, is_mapped in zip(arrays, mapped))
+            return jax.vmap(function, [0 if is_mapped else None for is_mapped in mapped])(*own)
+
+        def in_turn() -> T:
+            turns = -(-count // CPU_LANES)
+            found = lax.map(lanes, np.resize(np.arange(count), (turns, -(-count // turns))))
+            return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[:count], found)
+
+        at_once = partial(lanes, slice(None))
+        # Several devices may each hold some of the lanes, which taking turns would gather.
+        whole = count <= CPU_LANES or jax.device_count() > 1
+        found = at_once() if whole else lax.platform_dependent(cpu=in_turn, default=at_once)
+        return found, jax.tree.map(lambda _: True, found)
+
+    # JAX cannot transpose a custom vmap, so derivatives go round it.
+    differentiable = jax.custom_jvp(grouped)
+    differentiable.defjvp(partial(jax.jvp, function))
+    return differentiable
 
 
 def _map_on_mesh(function: Callable[[Any], T], items: Any, count: int, most: int, mesh: Mesh) -> T:

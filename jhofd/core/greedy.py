@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from .arrays import full_precision, membership, pytree, take
 from .bases import Basis, Orthonormal, Polynomial, orthonormalise
-from .blocks import LONGEST_SUM, bucket, map_rows
+from .blocks import LONGEST_SUM, bucket, few_lanes_on_cpu, map_rows
 from .boosting import Path, boost
 from .dense import Atom, dense_dictionary
 from .indices import Indices, indices
@@ -172,13 +172,17 @@ def greedy_hofd(
         raise ValueError(f"split must leave two or more of the {len(y)} rows on each side")
     rates = jax.vmap(shrinkage)(jnp.arange(steps)) if callable(shrinkage) else shrinkage
     rates = jnp.broadcast_to(jnp.asarray(rates, y.dtype), (steps,))
-    return _fit(X, y, _normalised(weights, y), rates, basis, split, memory)
+    return _compiled_fit(basis, split, memory, X, y, _normalised(weights, y), rates)
 
 
-@partial(jax.jit, static_argnums=(4, 5, 6))
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _compiled_fit(basis: Basis, split: int | None, memory: int, *arrays: Array) -> GreedyFit:
+    return few_lanes_on_cpu(partial(_fit, basis, split, memory))(*arrays)
+
+
 @full_precision
 def _fit(
-    X: Array, y: Array, weights: Array, rates: Array, basis: Basis, split: int | None, memory: int
+    basis: Basis, split: int | None, memory: int, X: Array, y: Array, weights: Array, rates: Array
 ) -> GreedyFit:
     columns, y, weights = _padded(X.T), _padded(y), _padded(weights, "constant")
     building = boosted = weights
