@@ -83,7 +83,7 @@ def run_bootstrap(
         f"keeping {count:,} replicates", "ask for fewer", device=0, host=16.0 * count * kept
     )
     groups = driver.reference and _group_moments(
-        driver.reference, place(candidates.atoms, driver.plan.mesh)
+        driver.reference, *place((candidates.terms, candidates.atoms), driver.plan.mesh)
     )
     given = place((driver.data, driver.Y[output], candidates, groups), mesh)
     places = place(tuple(pad(side, ladder(kept, 4 * atoms)) for side in entries), mesh)

@@ -63,6 +63,23 @@ def test_streamed_rows_give_the_same_fit(small, monkeypatch):
     assert distance(by_term(jhofd.fit(*small)), by_term(whole)) < 1e-3
 
 
+def test_evaluating_only_the_inputs_in_use_changes_nothing(rng, monkeypatch):
+    X, reference = np.split(correlated(rng, 2400, 40, 0.3), [400])
+    y = np.sin(X[:, 39]) + X[:, 7] * X[:, 21] + 0.3 * rng.standard_normal(400)
+    stored = jhofd.fit(X, y, bootstrap=20)
+    monkeypatch.setattr(_planning, "block_budget", lambda: 1 << 15)
+    streamed = jhofd.fit(X, y, bootstrap=20)
+    assert streamed.terms == stored.terms
+    np.testing.assert_allclose(streamed.indices(), stored.indices(), atol=1e-3)
+
+    model = jhofd.fit(X, y, reference=reference, bootstrap=20)
+    parts, table = np.asarray(model.components(reference)), model.indices()
+    shares = parts.T @ parts.sum(1)
+    np.testing.assert_allclose(model.S / model.S.sum(), shares / shares.sum(), atol=1e-4)
+    assert (table["high"] - table["low"]).max() < 0.2
+    assert table["S"].between(table["low"], table["high"]).all()
+
+
 def test_many_weak_terms_are_all_kept(rng):
     X = rng.standard_normal((1000, 40))
     model = jhofd.fit(X, 0.3 * X.sum(1) + rng.standard_normal(1000))

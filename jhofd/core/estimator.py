@@ -69,7 +69,7 @@ def finish(
     """Decompose the fit on the reference, or else on the sample, with room for `span` atoms."""
     terms, model, basis = state.terms, state.model, data.sample.basis
     exists = menu_frequencies(plan, terms, basis.log_frequency)[1]
-    measure = reference or data.sample
+    measure = (reference or data.sample).for_terms(terms)
     size = 1 / (measure.weights @ measure.weights)
     categories = (basis.categorical[terms] | (terms < 0)).all(1)
     heads = possible_heads(plan, terms, exists, categories, size)

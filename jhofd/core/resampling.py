@@ -45,11 +45,12 @@ class Replicate:
 
 
 @full_precision
-def group_moments(reference: Sample, atoms: Atoms) -> tuple[Array, Moments]:
+def group_moments(reference: Sample, terms: Array, atoms: Atoms) -> tuple[Array, Moments]:
     """The weight and moments of random groups of the reference's rows.
 
     Reweighting these shows the reference's own sampling error without reading it again.
     """
+    reference = reference.for_terms(terms)
     rows = jax.random.permutation(jax.random.key(0), len(reference.weights))
 
     def one(group: Array) -> tuple[Array, Moments]:
@@ -58,7 +59,7 @@ def group_moments(reference: Sample, atoms: Atoms) -> tuple[Array, Moments]:
         part = Sample.of(
             reference.basis, reference.X[:, group], divide(weights, share), reference.budget
         )
-        return share, part.moments(atoms)
+        return share, replace(part, held=reference.held).moments(atoms)
 
     return lax.map(one, rows.reshape(REFERENCE_GROUPS, -1))
 
@@ -88,7 +89,7 @@ def replicate(
     for_sample, for_reference = jax.random.split(key)
     atoms, size = candidates.atoms, data.size
     reweighted = replace(data.sample, weights=_reweighted(data.sample.weights, for_sample))
-    moments = reweighted.moments(atoms, y)
+    moments = reweighted.for_terms(candidates.terms).moments(atoms, y)
 
     def select(state: tuple[Array, Posterior, Array]) -> tuple[Array, Posterior, Array]:
         terms, last, _ = state

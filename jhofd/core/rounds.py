@@ -140,7 +140,7 @@ def advance(plan: Plan, data: Data, y: Array, state: State, doubtful: Array) -> 
     With `doubtful`, the round admits the terms that nearly made it, and prunes none.
     """
     sample, size, possible = data.sample, data.size, data.search.possible
-    residual = _residual(sample, y, state.model)
+    residual = _residual(sample.for_terms(state.terms), y, state.model)
     scored = [(d, d.scores(sample, residual)) for d in _dictionaries(plan, data, residual, state)]
     toll = tolls(state.terms, possible, joining=1)
     path = propose(
@@ -157,7 +157,8 @@ def advance(plan: Plan, data: Data, y: Array, state: State, doubtful: Array) -> 
     log_frequency, exists = menu_frequencies(plan, terms, sample.basis.log_frequency)
     wanted = exists & (log_variance > jnp.log(USEFUL * noise / size))
     atoms, source = order_atoms(plan, terms, wanted, len(state.model.coefficients))
-    moments = sample.moments(atoms, y)
+    own = sample.for_terms(terms)
+    moments = own.moments(atoms, y)
     needed = jnp.stack([terms_needed, wanted.sum(dtype=jnp.int32), 0])
     fit = refit(
         terms,
@@ -167,7 +168,7 @@ def advance(plan: Plan, data: Data, y: Array, state: State, doubtful: Array) -> 
         log_frequency[source],
         size=size,
         possible=possible,
-        validate=lambda model: leave_one_out(sample, y, model, moments, len(terms), size),
+        validate=lambda model: leave_one_out(own, y, model, moments, len(terms), size),
         prune=~doubtful,
         skip=(needed[0] > len(terms)) | (needed[1] > len(atoms.owner)),
     )

@@ -43,6 +43,8 @@ class Sample:
     stored: Array
     """(p, k, n): the first k functions of each input, as many as memory allows; k may be 0."""
     budget: int = static()
+    held: Array | None = None
+    """Which of the table's inputs these are, ascending, if not all."""
 
     @staticmethod
     def of(basis: SmoothBasis, X: Array, weights: Array, budget: int, store: int = 0) -> "Sample":
@@ -57,6 +59,14 @@ class Sample:
     def size(self) -> int:
         """Functions for each input, the constant included."""
         return self.basis.log_frequency.shape[1]
+
+    def for_terms(self, terms: Array) -> "Sample":
+        """A sample for these terms' atoms alone, which evaluates no input that they do not use."""
+        if len(terms) >= len(self.X) or self.stored.shape[1] == self.size:
+            return self
+        held = jnp.sort(terms[:, 0])  # every input of a term also has a main effect
+        basis, X = take((self.basis, self.X), held)
+        return replace(Sample.of(basis, X, self.weights, self.budget), held=held)
 
     def cost(self, inputs: int, count: int) -> int:
         """Elements held for each row while `count` functions of so many inputs are in use."""
@@ -74,7 +84,7 @@ class Sample:
     def _in_blocks(self, run: Callable, function: Callable, width: int, rows: tuple) -> Any:
         def on_block(block: tuple) -> Any:
             X, weights, stored, *others = block
-            return function(Sample(self.basis, X, weights, stored, self.budget), *others)
+            return function(replace(self, X=X, weights=weights, stored=stored), *others)
 
         return run(
             on_block, (self.X, self.weights, self.stored, *rows), max(64, self.budget // width)
@@ -88,6 +98,8 @@ class Sample:
 
     def table(self, inputs: Array, count: int) -> tuple[Array, Array]:
         """Functions of at least these inputs, and the place of each input among them."""
+        if self.held is not None:
+            inputs = jnp.searchsorted(self.held, inputs, method="compare_all")
         if count <= self.stored.shape[1]:
             return self.stored, inputs
         if len(self.X) <= inputs.size:
