@@ -8,7 +8,8 @@ import numpy as np
 def correlated(rng, n, p, correlation):
     """Standard Gaussians with one correlation between every two."""
     covariance = np.full((p, p), correlation) + (1 - correlation) * np.eye(p)
-    return rng.multivariate_normal(np.zeros(p), covariance, n)
+    # The default SVD is not unique for equal eigenvalues, so its draws would differ by machine.
+    return rng.multivariate_normal(np.zeros(p), covariance, n, method="cholesky")
 
 
 def by_term(model, column="S"):
