@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from .arrays import Leaf, divide, full_precision, pytree
+from .arrays import Leaf, divide, full_precision, pytree, take
 from .decomposition import decompose
 from .estimator import summarise
 from .plan import Plan
@@ -54,12 +54,10 @@ def group_moments(reference: Sample, terms: Array, atoms: Atoms) -> tuple[Array,
     rows = jax.random.permutation(jax.random.key(0), len(reference.weights))
 
     def one(group: Array) -> tuple[Array, Moments]:
-        weights = reference.weights[group]
+        X, weights, stored = take((reference.X, reference.weights, reference.stored), (..., group))
         share = weights.sum()
-        part = Sample.of(
-            reference.basis, reference.X[:, group], divide(weights, share), reference.budget
-        )
-        return share, replace(part, held=reference.held).moments(atoms)
+        part = replace(reference, X=X, weights=divide(weights, share), stored=stored)
+        return share, part.moments(atoms)
 
     return lax.map(one, rows.reshape(REFERENCE_GROUPS, -1))
 
