@@ -195,6 +195,7 @@ def test_the_surrogate_is_a_jax_function(model):
     x, step = np.array([0.0, 0.5, -1]), 0.01 * np.eye(3)
     differences = (model.predict(x + step) - model.predict(x - step)) / 0.02
     np.testing.assert_allclose(jax.jit(jax.grad(f))(x), differences, atol=0.01)
+    np.testing.assert_allclose(jax.grad(f)(x), [2, -1, 0.5], atol=0.25)
     slopes = jax.vmap(jax.grad(f))(X)
     exact = np.c_[2 * np.cos(2 * X[:, 0]), X[:, 2], X[:, 1]]
     assert (np.mean((slopes - exact) ** 2, 0) < np.array([0.4, 0.01, 0.01])).all()
