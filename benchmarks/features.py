@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from timing import first_and_warm, header, peak_gigabytes, row
 
 import jhofd
-from jhofd._report import render_report
+from jhofd._io.report import render_report
 from jhofd.sklearn import HOFDRegressor
 
 SIZES = {"small": (800, 8), "large": (20_000, 60)}

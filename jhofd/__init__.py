@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import core, plot, problems
     from ._fit import fit
-    from ._model import Model
-    from ._outputs import Models
-    from ._replicate import replicate
-    from ._saving import load
-    from ._study import Study
+    from ._io.saving import load
+    from ._results.model import Model
+    from ._results.outputs import Models
+    from ._studies.replicate import replicate
+    from ._studies.study import Study
     from .core import Basis, Fourier, Polynomial, Splines
 
 __all__ = [
@@ -21,11 +21,11 @@ __all__ = [
 # Names load on first use, so that `import jhofd` and `jhofd --help` do not wait for JAX.
 _HOMES = {
     "fit": "_fit",
-    "Model": "_model",
-    "Models": "_outputs",
-    "replicate": "_replicate",
-    "load": "_saving",
-    "Study": "_study",
+    "Model": "_results.model",
+    "Models": "_results.outputs",
+    "replicate": "_studies.replicate",
+    "load": "_io.saving",
+    "Study": "_studies.study",
 } | dict.fromkeys(["Basis", "Fourier", "Polynomial", "Splines"], "core")
 
 

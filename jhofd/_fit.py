@@ -8,17 +8,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from ._assembly import Layout, assemble, assemble_bootstrap, reachable
-from ._bootstrap import compact, run_bootstrap
-from ._columns import as_table
-from ._devices import one_blas_thread, progress_bar, run_chunks
-from ._driver import Driver, Outcome
-from ._model import Bootstrap, Input
-from ._options import one_of, seed_number, whole_number
-from ._outputs import Models
-from ._planning import Pair, check_size, make_search
-from ._rows import MISSING
-from ._table import Table, make_table, read_reference
+from ._data.columns import as_table
+from ._data.measure import Measure
+from ._data.options import one_of, seed_number, whole_number
+from ._data.rows import MISSING
+from ._data.table import Table, make_table, read_reference
+from ._results.assembly import Layout, assemble, assemble_bootstrap, reachable
+from ._results.model import Bootstrap, Input
+from ._results.outputs import Models
+from ._runtime.bootstrap import compact, run_bootstrap
+from ._runtime.devices import one_blas_thread, progress_bar, run_chunks
+from ._runtime.driver import Driver, Outcome
+from ._runtime.planning import Pair, check_size, make_search
 
 FEWEST_REPLICATES = 10
 MOST_REPLICATES = 1_000_000
@@ -77,9 +78,12 @@ def fit(
     X, y = as_table(X, "X"), as_table(y, "y")
     check_size(len(X), X.shape[1], y.shape[1])
     table = make_table(X, y, weights, missing, jax.dtypes.canonicalize_dtype(float))
+    measure = Measure(table.X, table.weights, table.sources)
     if reference is not None:
         reference = read_reference(table, reference, missing)
         table = replace(table, rows=replace(table.rows, reference=reference.shape[1]))
+        equal = np.full(reference.shape[1], 1 / reference.shape[1], reference.dtype)
+        measure = Measure(reference, equal, table.sources, is_reference=True)
     given = None if pairs is None else _pairs(table, pairs, "pairs")
     barred = set() if exclude is None else _pairs(table, exclude, "exclude")
     search = make_search(len(table.X), order, given, barred)
@@ -97,11 +101,12 @@ def fit(
         draws = run_bootstrap(
             driver, output, candidates, layout.entries, bootstrap, seed, bar.update
         )
-        return assemble_bootstrap(table, basis, output, layout, atoms, draws)
+        return assemble_bootstrap(table, basis, output, layout, atoms, draws, seed)
 
     with progress_bar("replicates", bootstrap * len(outcomes), progress and bootstrap > 0) as bar:
         models = [
-            assemble(table, basis, k, found, resample(k, found)) for k, found in enumerate(outcomes)
+            assemble(table, basis, k, found, resample(k, found), measure)
+            for k, found in enumerate(outcomes)
         ]
     return models[0] if len(models) == 1 else Models(tuple(models))
 

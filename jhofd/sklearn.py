@@ -20,10 +20,10 @@ except ImportError as error:
         "jhofd.sklearn needs scikit-learn 1.6 or later: pip install scikit-learn"
     ) from error
 
-from ._columns import as_table
+from ._data.columns import as_table
+from ._data.rows import FEWEST_ROWS
 from ._fit import fit
-from ._model import Input, Model
-from ._rows import FEWEST_ROWS
+from ._results.model import Input, Model
 
 __all__ = ["EXPECTED_FAILED_CHECKS", "HOFDRegressor"]
 

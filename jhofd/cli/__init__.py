@@ -47,6 +47,6 @@ def _cause(error: Exception) -> str:
 
 
 def _say(kind: str, message: str) -> None:
-    from .._summary import printable
+    from .._results.summary import printable
 
     print(f"jhofd: {kind}: {printable(' '.join(message.splitlines()))}", file=sys.stderr)

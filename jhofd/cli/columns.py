@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jhofd.cli.reading import tidy
+from .._io.reading import tidy
 
 MAX_LEVELS = 256
 _MIN_COUNTER_ROWS = 20  # a shorter 1, 2, 3, ... is as likely to be a design variable

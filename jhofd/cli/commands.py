@@ -9,7 +9,7 @@ import pandas as pd
 
 import jhofd
 
-from .._summary import listing, printable
+from .._results.summary import listing, printable
 from .cache import reuse_programs
 from .interrupts import clean_up_first
 from .loading import load_inputs, load_job
@@ -79,7 +79,7 @@ def fit(options: Namespace) -> None:
     if options.json:
         write_text(options.json, as_json(result, job.groups, set_aside))
     if options.report:
-        from .._report import render_report  # matplotlib is slow to import
+        from .._io.report import render_report  # matplotlib is slow to import
 
         write_text(options.report, render_report(result, X, y, extra_notes))
     if not options.quiet:

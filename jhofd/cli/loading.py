@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from .._columns import Encoding
+from .._data.columns import Encoding
+from .._io.reading import read_table
 from .columns import Selection, resolve, select, select_for_model
-from .reading import read_table
 
 
 class Job(NamedTuple):

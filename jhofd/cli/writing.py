@@ -11,10 +11,10 @@ from typing import Any
 
 import pandas as pd
 
-from .._files import replacing
-from .._model import Model
-from .._outputs import Models
-from .._summary import notes, printable
+from .._results.model import Model
+from .._results.outputs import Models
+from .._results.summary import notes, printable
+from .._runtime.files import replacing
 from .interrupts import clean_up_first
 
 Groups = Mapping[str, list[str]]

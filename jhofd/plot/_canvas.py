@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from .._options import whole_number
-from .._summary import printable
+from .._data.options import whole_number
+from .._results.summary import printable
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers repeat the message.
 BLUE, SKY, ORANGE, RED, GREY = "#0072B2", "#56B4E9", "#E69F00", "#D55E00", "#8C8C8C"

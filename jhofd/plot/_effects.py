@@ -9,11 +9,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.ndimage import distance_transform_edt
 
-from .._model import Input, Model
-from .._surrogate import Term
+from .._results.components import Term
+from .._results.model import Input, Model
 from . import _canvas as canvas
 from ._canvas import BLUE, GREY, SKY, plain
-from ._rows import complete, read, require_one, some_of
+from ._inputs import complete, read, require_one, some_of
 
 FEW_VALUES = 12
 """A numeric input with no more than this is drawn at its values only: it has none between them."""

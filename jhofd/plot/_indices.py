@@ -5,12 +5,12 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import Formatter
 
-from .._model import Model
-from .._outputs import Models
-from .._study import Study
+from .._results.model import Model
+from .._results.outputs import Models
+from .._studies.study import Study
 from . import _canvas as canvas
 from ._canvas import GREY, NO_TERMS, ORANGE, RED, SERIES, SKY, plain, term_name
-from ._rows import require_one
+from ._inputs import require_one
 
 INDEX = "Index S (share of variance)"
 

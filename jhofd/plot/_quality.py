@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from .._columns import as_table, read_columns
-from .._model import Model
+from .._data.columns import as_table, read_columns
+from .._results.model import Model
 from ..core import GreedyFit
 from . import _canvas as canvas
 from ._canvas import BLUE, GREY, SERIES, plain
-from ._rows import complete, read, require_one, some_of
+from ._inputs import complete, read, require_one, some_of
 
 
 def _greedy_steps(fit: GreedyFit) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""From users' tables to checked arrays: columns, rows, clusters and ties."""

@@ -1,0 +1,203 @@
+"""From the user's X, y and weights to checked, standardised arrays in a canonical order."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..core.bases.splines import OVERHANG, sketch
+from .columns import MOST_LEVELS, Columns, Encoding
+from .rows import Rows, complete_rows, usable_rows
+from .threads import by_blocks
+
+
+@dataclass(frozen=True)
+class Table:
+    """Inputs are free of units, constants and copies, and ordered by their correlation with y.
+
+    That order makes every later tie break the same way, however the user's columns were arranged.
+    """
+
+    encoding: Encoding
+    X: np.ndarray
+    """(inputs, n)."""
+    sketches: np.ndarray
+    sources: list[list[int]]
+    """For each input, the user's column and its exact copies."""
+    constant: tuple[int, ...]
+    Y: np.ndarray
+    """(outputs, n), each with mean zero and variance one, or all zero if it is constant."""
+    outputs: tuple[str, ...]
+    y_mean: np.ndarray
+    y_scale: np.ndarray
+    weights: np.ndarray
+    """(n,), summing to one."""
+    rows: Rows
+
+    @property
+    def columns(self) -> np.ndarray:
+        """The user's column that stands for each input."""
+        return np.array([copies[0] for copies in self.sources], int)
+
+    @cached_property
+    def inputs(self) -> np.ndarray:
+        """The input behind each of the user's columns; -1 for a constant one."""
+        inputs = np.full(len(self.encoding.names), -1)
+        for i, copies in enumerate(self.sources):
+            inputs[copies] = i
+        return inputs
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """How many categories each input has; 0 for a numeric one."""
+        return np.array([len(self.encoding.levels.get(copies[0], ())) for copies in self.sources])
+
+
+def _varies(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    return high / 2 - low / 2 > 2 * np.spacing(np.maximum(abs(low), abs(high)))
+
+
+def _order_statistics(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's sketch and median."""
+    p, n = values.shape
+
+    def block(at: slice) -> np.ndarray:
+        ordered = np.sort(values[at])
+        return np.c_[sketch(ordered), ordered[:, (n - 1) // 2] / 2 + ordered[:, n // 2] / 2]
+
+    found = by_blocks(block, p, n)
+    return found[:, :-1], found[:, -1]
+
+
+def _seen_levels(inputs: Columns, values: np.ndarray) -> dict[int, tuple[str, ...]]:
+    """Recode `values` in place to the categories that the kept rows hold."""
+    levels = {}
+    for i, known in inputs.levels.items():
+        seen, values[i] = np.unique(values[i].astype(int), return_inverse=True)
+        levels[i] = tuple(known[k] for k in seen)
+        if len(seen) > min(MOST_LEVELS, max(8, 0.8 * values.shape[1])):
+            raise ValueError(
+                f"X column {inputs.names[i]!r} has {len(seen)} categories in {values.shape[1]} "
+                f"rows, too many to learn from (the limit is {MOST_LEVELS}): "
+                "drop it or merge its categories"
+            )
+    return levels
+
+
+def _equal(one: np.ndarray, other: np.ndarray) -> bool:
+    """Up to rounding, measured by a typical value, which no outlier can inflate."""
+    return np.allclose(one, other, 2e-6, 2e-6 * np.median(abs(one[one != 0])))
+
+
+def _group_copies(
+    X: np.ndarray, columns: np.ndarray, categorical: np.ndarray
+) -> tuple[list[list[int]], list[int]]:
+    """Group the standardised columns that are equal up to sign, and list the negated ones."""
+    probe = np.random.default_rng(0).standard_normal((X.shape[1],)).astype(X.dtype)
+    mark, size = X @ probe, np.sqrt(np.einsum("ij,ij->i", X, X))
+    groups: list[list[int]] = []
+    negated, open_from = [], 0
+    for i in columns[np.argsort(abs(mark[columns]), kind="stable")].tolist():
+        while (
+            open_from < len(groups)
+            and abs(mark[i]) - abs(mark[groups[open_from][0]]) > 2e-5 * size[i]
+        ):
+            open_from += 1
+        for group in groups[open_from:]:
+            j, sign = group[0], np.sign(mark[i] * mark[group[0]])
+            alike = categorical[i] == categorical[j] and abs(size[i] - size[j]) < 1e-4 * size[i]
+            if alike and _equal(X[i], sign * X[j]):
+                group.append(i)
+                negated += [i] * bool(sign < 0)
+                break
+        else:
+            groups.append([i])
+    return groups, negated
+
+
+def _relevance(X: np.ndarray, Y: np.ndarray, w: np.ndarray) -> np.ndarray:
+    """Each input's squared correlations with the outputs, summed."""
+    return (((X * w) @ Y.T) ** 2).sum(1) / (X**2 @ w - (X @ w) ** 2).clip(1e-30)
+
+
+def make_table(X: Any, y: Any, weights: Any, missing: str, dtype: np.dtype) -> Table:
+    """Check and standardise a fit's data. Raises ValueError with the cause and the remedy."""
+    inputs, outputs, w, rows = usable_rows(X, y, weights, missing)
+    values, Y = inputs.values, outputs.values
+    varies = _varies(Y.min(1), Y.max(1))
+    if not varies.any():
+        raise ValueError(
+            "y is constant, so there is no variance to share out: check the output column"
+        )
+    y_mean = np.where(varies, Y @ w, Y[:, 0])
+    Y = np.where(varies[:, None], Y - y_mean[:, None], 0)
+    peak = np.where(varies, abs(Y).max(1), 1)
+    y_scale = peak * np.sqrt((Y / peak[:, None]) ** 2 @ w)
+    Y = (Y / np.where(varies, y_scale, 1)[:, None]).astype(dtype)
+
+    levels = _seen_levels(inputs, values)
+    categorical = np.isin(np.arange(len(values)), list(levels))
+    sketches, median = _order_statistics(values)
+    usable = _varies(sketches[:, 0], sketches[:, -1])
+    if not usable.any():
+        raise ValueError("every input is constant, so none can explain y: check the columns of X")
+    numeric = usable & ~categorical
+    scale = np.where(numeric, sketches[:, -1] / 2 - sketches[:, 0] / 2, 1)
+    centre = np.where(categorical, 0, median)
+    standard = by_blocks(
+        lambda at: ((values[at] - centre[at, None]) / scale[at, None]).astype(dtype), *values.shape
+    )
+
+    groups, negated = _group_copies(standard, np.flatnonzero(usable), categorical)
+    scale[negated] *= -1
+    w = w.astype(dtype)
+    relevance = by_blocks(lambda at: _relevance(standard[at], Y, w), *standard.shape)
+    groups.sort(key=lambda copies: -relevance[copies[0]])
+    columns = np.array([copies[0] for copies in groups])
+    encoding = Encoding(inputs.names, inputs.named, centre, scale, levels)
+    return Table(
+        encoding=encoding,
+        X=by_blocks(lambda at: standard[columns[at]], len(columns), len(w)),
+        sketches=encoding.standardise(sketches, columns).astype(dtype),
+        sources=groups,
+        constant=tuple(np.flatnonzero(~usable).tolist()),
+        Y=Y,
+        outputs=outputs.names,
+        y_mean=y_mean,
+        y_scale=y_scale,
+        weights=w,
+        rows=rows,
+    )
+
+
+def read_reference(table: Table, reference: Any, missing: str) -> np.ndarray:
+    """The reference's complete rows, encoded like `table.X`."""
+    found = table.encoding.read(reference, "reference")
+    keep, _ = complete_rows([found], missing, np.ones(found.values.shape[1], bool))
+    if keep.sum() < table.rows.effective - 0.5:
+        raise ValueError(
+            f"reference has {keep.sum()} rows, fewer than X, so it would make the indices less "
+            "precise: give it many more rows than X, or leave it out"
+        )
+    values = table.encoding.standardise(found.values, table.columns)[:, keep]
+    _check_overlap(table, values)
+    return values.astype(table.X.dtype)
+
+
+def _check_overlap(table: Table, reference: np.ndarray) -> None:
+    """The fit knows nothing of f far from its own rows, so the reference must stay near them."""
+    if (reference == reference[:, :1]).all():
+        raise ValueError("reference holds one row many times: draw it from the inputs' law")
+    middle, reach = table.sketches[:, [0, -1]].mean(1), np.ptp(table.sketches, 1) * (0.5 + OVERHANG)
+    beyond = (abs(reference - middle[:, None]) > reach[:, None]).mean(1)
+    by_chance = (5 + np.log(len(beyond))) / table.rows.effective
+    name = table.encoding.names[table.columns[beyond.argmax()]]
+    fault = (
+        f"reference column {name!r} lies far outside X's range in {beyond.max():.0%} of its rows"
+    )
+    if beyond.max() > 0.5 + by_chance:
+        raise ValueError(f"{fault}: give it in the units of X, or add runs there")
+    if beyond.max() > 0.05 + by_chance:
+        warnings.warn(f"{fault}, where the fit is only extrapolated", stacklevel=5)

@@ -1,0 +1,1 @@
+"""Files: reading tables, opening saved models, and the report."""

@@ -1,0 +1,1 @@
+"""Fitted models, their tables and their summaries."""

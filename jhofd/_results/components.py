@@ -1,0 +1,93 @@
+"""Evaluates fitted components at new rows, in a few fixed shapes so that programs are reused."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import numpy as np
+
+from .._runtime.programs import Program
+from ..core.arrays import take
+from ..core.expansion import Expansion
+
+Term = tuple[int, ...]
+
+BLOCK_ROWS = (256, 4096)
+# Standardised inputs are held within this, which float32 can hold; the functions are level there.
+FAR = 1e30
+
+_components = Program(Expansion.components)
+_draws = Program(Expansion.draws)
+
+
+def _extended(array: np.ndarray, axis: int, lowest: int, fill: int = 0) -> np.ndarray:
+    size = array.shape[axis]
+    widths = [(0, 0)] * array.ndim
+    widths[axis] = (0, max(lowest, 1 << (size - 1).bit_length()) - size)
+    return np.pad(array, widths, constant_values=fill)
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """The components of some terms, in the output's units."""
+
+    terms: list[Term]
+    columns: np.ndarray
+    """The user's columns that the terms hold, in the order of the expansion's bases."""
+    expansion: Expansion
+    scale: float
+    """The expansion is in standard deviations of the output."""
+
+    @cached_property
+    def _padded(self) -> Expansion:
+        e = self.expansion
+        return Expansion(
+            basis=take(e.basis, _extended(np.arange(len(self.columns)), 0, 8)),
+            inputs=_extended(e.inputs, 0, 256),
+            index=_extended(e.index, 0, 256),
+            owner=_extended(e.owner, 0, 256, fill=-1),
+            coefficients=_extended(e.coefficients, -1, 256),
+            offsets=_extended(e.offsets, -1, 16),
+        )
+
+    def __getstate__(self) -> dict:
+        return {key: value for key, value in vars(self).items() if key != "_padded"}
+
+    def _evaluate(
+        self, function: Callable, X: np.ndarray, keep: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        dtype, m = self.expansion.coefficients.dtype, X.shape[1]
+        size = BLOCK_ROWS[m > 8 * BLOCK_ROWS[0]]
+        X = _extended(np.nan_to_num(X).clip(-FAR, FAR).astype(dtype), 0, 8)
+        X = np.pad(X, ((0, 0), (0, -m % size if m else size)))
+        with jax.enable_x64(dtype == np.float64):
+            expansion = jax.device_put(self._padded)
+            blocks = [
+                keep(np.asarray(function(expansion, x))) for x in np.split(X, X.shape[1] // size, 1)
+            ]
+        return self.scale * np.concatenate(blocks, -1, dtype=float)[..., :m]
+
+    def components(self, X: np.ndarray) -> np.ndarray:
+        """(terms, m), at standardised rows X (columns, m); NaN where a term lacks an input."""
+        if not self.terms:
+            return np.zeros((0, X.shape[1]))
+        values = self._evaluate(_components, X, lambda block: block[: len(self.terms)])
+        if (gaps := np.isnan(X)).any():
+            for k, term in enumerate(self.terms):
+                values[k, gaps[np.searchsorted(self.columns, term)].any(0)] = np.nan
+        return values
+
+    def total(self, X: np.ndarray) -> np.ndarray:
+        """The components' sum, (m,)."""
+        if not self.terms:
+            return np.zeros(X.shape[1])
+        values = self._evaluate(_components, X, lambda block: block.sum(0, dtype=float))
+        return np.where(np.isnan(X).any(0), np.nan, values)
+
+    def draws(
+        self, X: np.ndarray, term: Term, keep: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """A bootstrap's draws of one component, reduced by `keep` from (draws, m) to (..., m)."""
+        slot = np.int32(self.terms.index(term))
+        return self._evaluate(lambda expansion, x: _draws(expansion, x, slot), X, keep)

@@ -1,0 +1,1 @@
+"""Running the core: sizes, devices, compiled programs and the driver."""

@@ -1,0 +1,1 @@
+"""Simulation studies: their sources, trials, checkpoints and results."""

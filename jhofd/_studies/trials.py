@@ -1,0 +1,118 @@
+"""One replication of a study on the device: draw a sample, fit it, and give its indices."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.sharding import Mesh
+
+from .._runtime.planning import padded_rows
+from .._runtime.programs import Program
+from ..core.adaptive.estimator import estimate
+from ..core.adaptive.preparation import Search, prepare
+from ..core.arrays import Leaf
+from ..core.bases.families import Basis
+from ..core.bases.splines import sketch
+from ..core.blocks import map_items, on_mesh
+from ..core.dictionary.plan import Capacity, Plan
+from ..core.published import greedy_hofd
+
+Sampler = Callable[[Array], tuple[Array, Array]]
+
+
+class Found(NamedTuple):
+    """A fit's term slots and their indices."""
+
+    terms: Leaf
+    S: Leaf
+    structural: Leaf
+    needed: Leaf
+    sound: Leaf = True
+
+
+@dataclass(frozen=True)
+class Published:
+    """The algorithm as published. Its argument is the shrinkage at each step."""
+
+    basis: Basis
+    steps: int
+    stop: str | None
+    split: int | None
+
+    def elements(self, n: int, p: int) -> int:
+        """About how many array elements one fit holds."""
+        size = getattr(self.basis, "size", 8) + 1
+        return n * (2 * p * size**2 + 3 * self.steps) + 4 * p**2 * size**3
+
+    def __call__(self, X: Array, y: Array, rates: Array) -> Found:
+        fit = greedy_hofd(
+            X, y, basis=self.basis, steps=self.steps, shrinkage=rates, split=self.split
+        )
+        fit = fit.at_best(self.stop) if self.stop else fit
+        shares = fit.indices(X[self.split :])
+        return Found(fit.terms, shares.S, shares.structural, jnp.zeros(3, int))
+
+
+@dataclass(frozen=True)
+class Default:
+    """The estimator of `fit`. Its argument is the search for interactions."""
+
+    plan: Plan
+    capacity: Capacity
+
+    def elements(self, n: int, p: int) -> int:
+        """About how many array elements one fit holds."""
+        atoms, pairs = self.capacity.span, min(math.comb(p, 2), max(200, 3 * p))
+        return (
+            n * (4 * p * self.plan.size + 3 * atoms + 60 * pairs)
+            + atoms * (12 * atoms + 2000)
+            + 20 * p**2
+        )
+
+    def __call__(self, X: Array, y: Array, search: Search) -> Found:
+        (n, p), ordered = X.shape, jnp.sort(X.T)
+        centre, spread = ordered[:, n // 2, None], ordered[:, -1:] - ordered[:, :1]
+        scale = jnp.where(spread > 0, spread, 1)
+
+        def padded(rows: Array) -> Array:
+            return jnp.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, padded_rows(n) - n)])
+
+        columns, sketches = (X.T - centre) / scale, (sketch(ordered) - centre) / scale
+        weights = padded(jnp.full(n, 1 / n, X.dtype))
+        data = prepare(self.plan, padded(columns), weights, sketches, jnp.zeros(p, bool), search)
+        fit = estimate(self.plan, self.capacity, data, padded((y - y.mean()) / y.std()))
+        return Found(fit.terms, fit.indices.S, fit.indices.structural, fit.needed)
+
+
+@partial(Program, static=4)
+def run_trials(
+    method: Published | Default,
+    sampler: Sampler | None,
+    at_once: int,
+    mesh: Mesh | None,
+    draws: Any,
+    argument: Any,
+) -> Found:
+    """Fit each of the `draws`: a (seed, replication number) for the sampler, or else an (X, y)."""
+
+    def one(argument: Any, draw: tuple[Array, Array]) -> Found:
+        X, y = sampler(replication_key(*draw)) if sampler else draw
+        X, y = jnp.asarray(X, float), jnp.asarray(y, float)
+        found = method(X, y, argument)
+        finite = jnp.isfinite(X).all() & jnp.isfinite(y).all() & jnp.isfinite(found.S).all()
+        return found._replace(sound=finite & (y.max() > y.min()))
+
+    def every(draws: Any, argument: Any) -> Found:
+        return map_items(partial(one, argument), draws, at_once, mesh)
+
+    return on_mesh(every, mesh)(draws, argument)
+
+
+def replication_key(seed: Any, number: Any) -> Array:
+    """The key from which a replication draws its sample."""
+    return jax.random.fold_in(jax.random.key(seed), number)

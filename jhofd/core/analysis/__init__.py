@@ -1,0 +1,1 @@
+"""What a fitted function says under a measure: components, indices and their spread."""

@@ -1,0 +1,160 @@
+"""Each input's functions, ordered from smooth to rough: cubic splines, or category indicators."""
+
+from typing import TypeVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..arrays import divide, pytree
+from ..blocks import sum_rows
+from ..factors import relative_eigen
+
+Sorted = TypeVar("Sorted", Array, np.ndarray)
+
+SKETCH_SIZE = 257
+# Past the data a function goes on straight for this share of the range, and then stays level.
+OVERHANG = 0.25
+# In half waves over the range: what counts as frequency 1, the frequency of a straight line.
+LINE_FREQUENCY = 0.7
+
+
+@pytree
+class SmoothBasis:
+    """The constant, then centred functions of one input that are orthonormal on the sample."""
+
+    knots: Array
+    """(splines + 4,), with three knots beyond each end of the data."""
+    categorical: Array
+    """Whether the input holds category codes 0, 1, ..."""
+    coefficients: Array
+    """(size, size + 2): each function in terms of the raw ones."""
+    log_frequency: Array
+    """(size,): 0 for the smoothest; infinite where the sample supports no such function."""
+
+    def raw(self, x: Array) -> Array:
+        """The raw functions at x, (size + 2, n)."""
+        return _raw(self.knots, self.categorical, x, self.coefficients.shape[1] - 2)
+
+    def __call__(self, x: Array, count: int | None = None) -> Array:
+        """The first `count` functions at x, (count, n)."""
+        return self.coefficients[:count] @ self.raw(x)
+
+
+def sketch(ordered: Sorted) -> Sorted:
+    """Evenly spaced order statistics of sorted columns (..., n): all that the knots depend on."""
+    return ordered[..., np.linspace(0, ordered.shape[-1] - 1, SKETCH_SIZE).round().astype(int)]
+
+
+def _interpolate(count: int, position: Array, value: Array) -> Array:
+    """Read the rising curve (position, value) at `count` evenly spaced positions."""
+    target = jnp.linspace(0, 1, count, dtype=value.dtype)[:, None] * position[-1]
+    passed = divide(target - position[None, :-1], jnp.diff(position)[None]).clip(0, 1)
+    # Summed outwards from zero, the centre, so that a far outlier costs the bulk no digits.
+    low, high = value[None, :-1], value[None, 1:]
+    reached = low + passed * (high - low)
+    return (reached - jnp.clip(0, low, high)).sum(1) + jnp.clip(0, value[0], value[-1])
+
+
+def _knots(order_statistics: Array, splines: int) -> Array:
+    """Knots halfway between quantiles and even spacing, with long tails on a log scale."""
+    centre = order_statistics[len(order_statistics) // 2]
+    values = order_statistics - centre
+    # Ranks of the distinct values, so that a point mass takes one knot.
+    rises = jnp.diff(values, prepend=values[0]) > 0
+    rank = jnp.tri(len(values), dtype=values.dtype) @ rises.astype(values.dtype)
+    quantiles = _interpolate(65, rank, values)
+    middle, spread = quantiles[32], quantiles[48] - quantiles[16]
+    spread = jnp.where(spread > 0, spread, 1)
+    tamed = jnp.arcsinh((quantiles - middle) / spread)
+    even = divide(tamed - tamed[0], tamed[-1] - tamed[0])
+    position = even + jnp.linspace(0, 1, 65, dtype=values.dtype)
+    inner = centre + middle + spread * jnp.sinh(_interpolate(splines - 2, position, tamed))
+    inner = jnp.concatenate([order_statistics[:1], inner[1:-1], order_statistics[-1:]])
+    beyond = jnp.arange(1, 4, dtype=values.dtype)
+    below = inner[0] - beyond[::-1] * (inner[1] - inner[0])
+    return jnp.concatenate([below, inner, inner[-1] + beyond * (inner[-1] - inner[-2])])
+
+
+def _raw(knots: Array, categorical: Array, x: Array, size: int) -> Array:
+    """B-splines or indicators, then the distances below and above the data."""
+    low, high = knots[3], knots[-4]
+    inside, t = x.clip(low, high)[None], knots[:, None]
+    values = ((t[:-1] <= inside) & (inside < t[1:])).astype(x.dtype)
+    for degree in (1, 2, 3):
+        rising = (inside - t[: -degree - 1]) * divide(1.0, t[degree:-1] - t[: -degree - 1])
+        falling = (t[degree + 1 :] - inside) * divide(1.0, t[degree + 1 :] - t[1:-degree])
+        values = rising * values[:-1] + falling * values[1:]
+    values = jnp.pad(values, ((0, size - len(values)), (0, 0)))
+    indicators = (x[None] == jnp.arange(size, dtype=x.dtype)[:, None]).astype(x.dtype)
+    reach = OVERHANG * (high - low)
+    outside = jnp.stack([(x - low).clip(-reach, 0), (x - high).clip(0, reach)])
+    return jnp.concatenate([jnp.where(categorical, indicators, values), outside])
+
+
+def _slopes(knots: Array, size: int) -> tuple[Array, Array]:
+    """The map from B-spline coefficients to the slopes between them, and their spacing."""
+    spacing = (knots[4:-1] - knots[1:-4]) / 3
+    differences = np.diff(np.eye(len(spacing) + 1, size), axis=0).astype(knots.dtype)
+    return divide(1.0, spacing)[:, None] * differences, spacing
+
+
+def fit_smooth_basis(
+    x: Array,
+    weights: Array,
+    order_statistics: Array,
+    categorical: Array,
+    *,
+    splines: int,
+    size: int,
+    block: int,
+) -> SmoothBasis:
+    """Rotate the raw functions to be orthonormal on the sample and ordered by roughness.
+
+    `x` and `weights` are (n,), and the weights sum to one. `size` is the number of splines or of
+    categories, whichever is larger. Rows are read `block` at a time.
+    """
+    knots = _knots(order_statistics, splines)
+
+    def moments(rows: tuple[Array, Array]) -> Array:
+        values = _raw(knots, categorical, rows[0], size)[:size] * jnp.sqrt(rows[1])[None]
+        return values @ values.T
+
+    gram = sum_rows(moments, (x, weights), block)
+    mean = gram.sum(1)  # the raw functions sum to one
+    covariance = gram - jnp.outer(mean, mean)
+
+    # Roughness counts changes of slope per knot, so it is free of units and spares a line.
+    slopes, spacing = _slopes(knots, size)
+    bends = (
+        jnp.diff(slopes, axis=0)
+        * divide(2.0, divide(1.0, spacing[1:]) + divide(1.0, spacing[:-1]))[:, None]
+    )
+    intervals = splines - 3
+    roughness = bends.T @ bends * ((intervals / np.pi / LINE_FREQUENCY) ** 4 / intervals)
+    identity = jnp.eye(size, dtype=x.dtype)
+    unused = identity * (jnp.arange(size) >= splines)[None]
+    balance = jnp.where(categorical, 1e-2, 16 / splines**3).astype(x.dtype)
+    penalty = jnp.where(categorical, identity, roughness + unused) * balance
+
+    # Eigenvalues of covariance against covariance + penalty are 1 / (1 + balance * roughness).
+    metric = gram + penalty
+    share, functions = relative_eigen(
+        covariance, metric + 1e-6 * jnp.diag(metric.diagonal() + 1e-6)
+    )
+    share, functions = share[:0:-1], functions[:0:-1]
+    supported = (share > 2e-5) & (knots[-4] > knots[3])
+    functions = jnp.where(supported[:, None], functions, 0)
+    functions = (functions - (functions @ mean)[:, None]) * jnp.sqrt(divide(1.0, share))[:, None]
+
+    rough = divide(1 - share, share * balance)
+    rough = jnp.where(categorical, divide(rough, rough[0]), rough).clip(1).at[0].set(1)
+    log_frequency = jnp.where(supported, jnp.log(rough) / 4, jnp.inf)
+    functions = jnp.concatenate([jnp.ones((1, size), x.dtype), functions])
+    end_slopes = jnp.where(categorical, 0, functions @ slopes[np.array([0, -1])].T)
+    return SmoothBasis(
+        knots,
+        categorical,
+        jnp.concatenate([functions, end_slopes], 1),
+        jnp.pad(log_frequency, (1, 0)),
+    )

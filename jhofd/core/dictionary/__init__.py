@@ -1,0 +1,1 @@
+"""Atoms, the products of basis functions, and the search among them."""
