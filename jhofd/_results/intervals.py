@@ -1,0 +1,27 @@
+"""Confidence intervals from a bootstrap's draws. Every table and band gets its own here."""
+
+from collections.abc import Callable
+from statistics import NormalDist
+
+import numpy as np
+
+Interval = tuple[np.ndarray, np.ndarray]
+
+
+def _normal(estimate: np.ndarray, draws: np.ndarray, level: float) -> Interval:
+    half_width = NormalDist().inv_cdf(0.5 + level / 2) * draws.std(0, ddof=1)
+    return estimate - half_width, estimate + half_width
+
+
+# A model file names its rule, so that it gives the same intervals in every later release.
+RULES: dict[str, Callable[[np.ndarray, np.ndarray, float], Interval]] = {"normal": _normal}
+DEFAULT_RULE = "normal"
+
+
+def interval(
+    estimate: np.ndarray, draws: np.ndarray, level: float, rule: str = DEFAULT_RULE
+) -> Interval:
+    """The low and high ends for each entry of `estimate`; `draws` has one more axis, in front."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    return RULES[rule](estimate, draws, level)
