@@ -10,8 +10,7 @@ import numpy as np
 
 from ._data.columns import as_table
 from ._data.measure import Measure
-from ._data.options import one_of, seed_number, whole_number
-from ._data.rows import MISSING
+from ._data.options import seed_number, whole_number
 from ._data.table import Table, make_table, read_reference
 from ._results.assembly import Layout, assemble, assemble_bootstrap, reachable
 from ._results.model import Bootstrap, Input
@@ -38,13 +37,14 @@ def fit(
     pairs: Iterable[Sequence[Input]] | None = None,
     exclude: Iterable[Sequence[Input]] | None = None,
     missing: str = "drop",
+    infinite: str = "raise",
     progress: bool = True,
 ) -> Any:
     """Find which inputs and interactions drive y, however the inputs depend on each other.
 
     Args:
         X: inputs, (n, p): an array or a data frame. Text, boolean and categorical columns are
-            categories.
+            categories. Dates and durations are numbers on a time axis.
         y: the output, (n,), or several, (n, k).
         order: 1 for main effects only, 2 to add pairs, 3 to add triples.
         reference: a large sample of inputs alone, (m, p), on which the components are made
@@ -54,7 +54,10 @@ def fit(
         seed: of the bootstrap's weights. The fit itself is not random.
         pairs: the only pairs that may interact, by name or position.
         exclude: pairs that may not.
-        missing: "drop" rows with missing values, with a warning, or "raise" an error.
+        missing: what to do about gaps in the inputs: "drop" their rows, with a warning; "keep"
+            them, so that "missing" is a value of the input; "auto", which drops them while that
+            costs under 5% of the rows and keeps them otherwise; or "raise" an error.
+        infinite: "raise" an error for an infinite output, or "drop" its row as a failed run.
         progress: whether a long fit shows a progress bar.
 
     Returns:
@@ -72,12 +75,11 @@ def fit(
     order, seed = whole_number("order", order, 1, 3), seed_number(seed)
     if bootstrap != 0:
         whole_number("bootstrap, unless it is 0,", bootstrap, FEWEST_REPLICATES, MOST_REPLICATES)
-    one_of("missing", missing, MISSING)
     if order == 1 and pairs is not None:
         raise ValueError("pairs cannot be given with order=1: use order=2")
     X, y = as_table(X, "X"), as_table(y, "y")
     check_size(len(X), X.shape[1], y.shape[1])
-    table = make_table(X, y, weights, missing, jax.dtypes.canonicalize_dtype(float))
+    table = make_table(X, y, weights, missing, jax.dtypes.canonicalize_dtype(float), infinite)
     measure = Measure(table.X, table.weights, table.sources)
     if reference is not None:
         reference = read_reference(table, reference, missing)

@@ -1,17 +1,25 @@
 """Users' tables as numbers: column kinds, category levels, and errors that name the cell."""
 
+from __future__ import annotations
+
 import sys
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
+from .options import warn
 from .threads import by_blocks
 
-MOST_LEVELS = 256
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .kinds import Kind
+
+UNSEEN = -1
+"""The code of a label that the fit never saw."""
 
 
 def label(value: object) -> str:
@@ -31,6 +39,10 @@ class Columns:
     index: pd.Index | None
     """The row labels of a pandas table."""
     named: bool
+    times: dict[int, Kind] = field(default_factory=dict)
+    gaps: tuple[int, ...] = ()
+    pooled: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    """These three are as in `Encoding`."""
 
     @cached_property
     def finite(self) -> bool:
@@ -40,16 +52,16 @@ class Columns:
 
     def where(self, column: int, row: int) -> str:
         """Name a cell."""
-        return (
-            f"column {self.names[column]!r}, row {row if self.index is None else self.index[row]}"
-        )
+        if self.index is None:
+            return f"column {self.names[column]!r}, row {row}"
+        return f"column {self.names[column]!r}, {self.index.name or 'row'} {self.index[row]}"
 
-    def refuse_infinities(self, what: str) -> None:
+    def refuse_infinities(self, what: str, remedy: str = "set it to NaN") -> None:
         """Raise if a cell is infinite."""
         if not self.finite and (infinite := np.isinf(self.values)).any():
             raise ValueError(
                 f"{what} has an infinite value in {self.where(*np.argwhere(infinite)[0])}: "
-                "correct it, or set it to NaN to drop the row"
+                f"correct it, or {remedy}"
             )
 
 
@@ -60,10 +72,11 @@ def as_table(table: Any, what: str) -> pd.DataFrame | np.ndarray:
         raise ValueError(f"{what} is a sparse matrix: pass {what}.toarray()")
     if hasattr(table, "to_pandas"):
         table = table.to_pandas()
-    if isinstance(table, pd.Series) and table.name is None:
-        return pd.DataFrame({what: table})
-    if isinstance(table, pd.Series | pd.DataFrame | dict):
-        return pd.DataFrame(table)
+    if isinstance(table, dict) or hasattr(table, "iloc"):
+        import pandas as pd
+
+        unnamed = isinstance(table, pd.Series) and table.name is None
+        return pd.DataFrame({what: table} if unnamed else table)
     if np.ma.isMaskedArray(table):
         table = np.ma.filled(table.astype(float), np.nan)
     array = np.asarray(table)
@@ -74,67 +87,89 @@ def as_table(table: Any, what: str) -> pd.DataFrame | np.ndarray:
     return array[:, None] if array.ndim == 1 else array
 
 
-def read_columns(table: Any, what: str, categorical: Sequence[str] | None = None) -> Columns:
-    """Read an array or a data frame.
+def column_names(table: pd.DataFrame | np.ndarray, what: str) -> tuple[str, ...]:
+    """A data frame's names as text, or x0, x1, ... for an array."""
+    if isinstance(table, np.ndarray):
+        stem = {"X": "x"}.get(what, what)
+        alone = table.shape[1] == 1 and what != "X"
+        return (what,) if alone else tuple(f"{stem}{i}" for i in range(table.shape[1]))
+    names = tuple(map(str, table.columns))
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"{what} has two columns named {twice!r}: rename one")
+    return names
 
-    Text, boolean and categorical columns become categories, unless `categorical` names those.
+
+def read_columns(
+    table: Any,
+    what: str,
+    kinds: Mapping[int, Kind] | None = None,
+    names: tuple[str, ...] | None = None,
+) -> Columns:
+    """Read an array or a data frame. An array of numbers needs no pandas.
+
+    Each column's kind is found from its cells, unless `kinds` lists all that are not numbers.
     """
     table = as_table(table, what)
-    named, stem = isinstance(table, pd.DataFrame), "y" if what == "y" else "x"
-    if isinstance(table, pd.DataFrame):
-        names, index = tuple(map(str, table.columns)), table.index
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
-            raise ValueError(f"{what} has two columns named {twice!r}: rename one")
-        plain = all(isinstance(t, np.dtype) and t.kind in "fiu" for t in set(table.dtypes))
-    else:
-        names, index = tuple(f"{stem}{i}" for i in range(table.shape[1])), None
-        plain = table.dtype.kind in "fiu"
-    if plain and not categorical:
+    names, named = names or column_names(table, what), not isinstance(table, np.ndarray)
+    index, dtypes = (table.index, set(table.dtypes)) if named else (None, {table.dtype})
+    plain = "fiu" if kinds is None else "fiub"
+    if not kinds and all(isinstance(t, np.dtype) and t.kind in plain for t in dtypes):
         given = np.asarray(table)
         values = by_blocks(lambda at: given[:, at].astype(float).T, *given.shape[::-1])
         return Columns(values, names, {}, index, named)
 
-    values, levels = np.empty(table.shape[::-1]), {}
+    import pandas as pd
+
+    from .kinds import as_numbers, as_times, kind_of
+
+    remedy = "correct it" + ", or give the column the dtype 'category'" * (what == "X")
+    found = Columns(np.empty(table.shape[::-1]), names, {}, index, named)
     for i, (_, column) in enumerate(pd.DataFrame(table).items()):
         column, place = column.infer_objects(), f"{what} column {names[i]!r}"
-        if _is_categorical(column) if categorical is None else names[i] in categorical:
-            values[i], levels[i] = _codes(column)
+        kind = kind_of(column) if kinds is None else kinds.get(i, "number")
+        if kind == "label":
+            found.values[i], found.levels[i] = _codes(column)
+        elif kind == "number":
+            found.values[i] = as_numbers(column, place, remedy)
         else:
-            values[i] = _numbers(column, place)
-    return Columns(values, names, levels, index, named)
+            found.values[i], found.times[i] = as_times(column, kind, place), kind
+    return found
 
 
-def _is_categorical(column: pd.Series) -> bool:
-    if isinstance(column.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(column):
-        return True
-    if column.dtype.kind in "fiucmM":
-        return False
-    distinct = pd.Series(column.dropna().astype(str).unique())
-    numeric = pd.to_numeric(distinct, errors="coerce").notna()
-    # Numbers held as text, or with a stray word among them, are not a category with many levels.
-    return not (numeric.all() or numeric.sum() > max(5, (~numeric).sum()))
+def read_outputs(y: Any) -> Columns:
+    """Read y as numbers. Booleans and two labels become 0 and 1, with the labels as `levels`.
+
+    The label that is later in the alphabet is 1, as "yes" is.
+    """
+    table = as_table(y, "y")
+    if isinstance(table, np.ndarray) and table.dtype.kind in "fiub":
+        booleans = range(table.shape[1] * (table.dtype.kind == "b"))
+        found = read_columns(table, "y", {})
+        return replace(found, levels=dict.fromkeys(booleans, ("False", "True")))
+
+    import pandas as pd
+
+    kinds = {k: _output_kind(c) for k, (_, c) in enumerate(pd.DataFrame(table).items())}
+    found = read_columns(table, "y", {k: kind for k, kind in kinds.items() if kind != "number"})
+    for k, labels in found.levels.items():
+        if labels[0].casefold() > labels[1].casefold():
+            found.values[k], found.levels[k] = 1 - found.values[k], labels[::-1]
+    return found
 
 
-def _numbers(column: pd.Series, place: str) -> np.ndarray:
-    if column.dtype.kind in "cmM":
-        raise ValueError(
-            f"{place} holds {column.dtype} values: convert it to real numbers or drop it"
-        )
-    numbers = pd.to_numeric(
-        column.astype(object) if column.dtype.kind == "O" else column, errors="coerce"
-    )
-    stray = column[numbers.isna().to_numpy() & column.notna().to_numpy()]
-    if len(stray):
-        raise ValueError(
-            f"{place} must be numeric, but row {stray.index[0]} holds {stray.iloc[0]!r}: "
-            "correct it, or give an input the dtype 'category'"
-        )
-    return numbers.to_numpy(float, na_value=np.nan)
+def _output_kind(column: pd.Series) -> Kind:
+    from .kinds import kind_of
+
+    if column.dtype.kind in "fiuc":
+        return "number"
+    distinct = column.dropna().drop_duplicates().astype(object)
+    kind = kind_of(distinct)
+    return kind if kind == "duration" or (kind == "label" and len(distinct) == 2) else "number"
 
 
 def _codes(column: pd.Series) -> tuple[np.ndarray, tuple[str, ...]]:
-    codes, distinct = pd.factorize(column)
+    codes, distinct = column.factorize()
     levels, merged = np.unique(
         np.array([label(value) for value in distinct], str), return_inverse=True
     )
@@ -151,6 +186,13 @@ class Encoding:
     centre: np.ndarray
     scale: np.ndarray
     levels: dict[int, tuple[str, ...]]
+    """A name for each code of a category: its labels, then "(other)", then "(missing)"."""
+    gaps: tuple[int, ...] = ()
+    """The columns in which "missing" is a value: NaN among numbers, or a category's last level."""
+    pooled: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    """The rare labels that share a category's level "(other)"."""
+    times: dict[int, Kind] = field(default_factory=dict)
+    """The columns of kind "date", in days since 1970 in UTC, or "duration", in seconds."""
 
     def position(self, column: str | int) -> int:
         """The position of an input given by name or by position."""
@@ -179,55 +221,88 @@ class Encoding:
                 f"{dtype}: call inside `with jax.enable_x64(True)`, or centre it before the fit"
             )
 
-    def only(self, columns: Sequence[int]) -> "Encoding":
+    def only(self, columns: Sequence[int]) -> Encoding:
         """The encoding of some columns."""
         at = list(columns)
-        levels = {k: self.levels[i] for k, i in enumerate(at) if i in self.levels}
+
+        def own(by_column: dict[int, Any]) -> dict[int, Any]:
+            return {k: by_column[i] for k, i in enumerate(at) if i in by_column}
+
         return Encoding(
-            tuple(self.names[i] for i in at), self.named, self.centre[at], self.scale[at], levels
+            names=tuple(self.names[i] for i in at),
+            named=self.named,
+            centre=self.centre[at],
+            scale=self.scale[at],
+            levels=own(self.levels),
+            gaps=tuple(k for k, i in enumerate(at) if i in self.gaps),
+            pooled=own(self.pooled),
+            times=own(self.times),
         )
 
     def pick(self, table: Any, columns: Sequence[int]) -> pd.DataFrame | np.ndarray:
         """Some columns of a table that holds all the inputs, or only those."""
-        if isinstance(table, pd.Series) and table.name is None and len(columns) == 1:
+        if hasattr(table, "iloc") and table.ndim == len(columns) == 1 and table.name is None:
             table = table.rename(self.names[columns[0]])
         table = as_table(table, "X")
-        if isinstance(table, pd.DataFrame) and self.named:
+        if self.named and not isinstance(table, np.ndarray):
             return table
         if table.shape[1] == len(self.names):
             table = table.take(list(columns), axis=1)
         return table
 
-    def read(self, table: Any, what: str) -> Columns:
-        """Read new rows, with the columns in this order and the categories coded as in the fit."""
+    def codes(self, column: int) -> dict[str, int]:
+        """The code of each label that the fit saw in a category, and of each level's name."""
+        levels = self.levels[column]
+        other = len(levels) - 1 - (column in self.gaps)
+        own = {name: code for code, name in enumerate(levels)}
+        return dict.fromkeys(self.pooled.get(column, ()), other) | own
+
+    def read(
+        self, table: Any, what: str, used: Iterable[int] | None = None, fill: bool = False
+    ) -> Columns:
+        """Read new rows, with the columns in this order and the categories coded as in the fit.
+
+        A label that the fit never saw is coded `UNSEEN`. If the fit kept gaps, or with `fill`, a
+        gap in a column that had none is unseen too, and a number's is read as its median. One
+        warning covers all those in the `used` columns, which by default are all.
+        """
+        kinds: dict[int, Kind] = dict.fromkeys(self.levels, "label")
+        found = read_columns(self._in_order(table, what), what, kinds | self.times, self.names)
+        found.refuse_infinities(what)
+        values, unseen = found.values, {}
+        for i, labels in found.levels.items():
+            known, given = self.codes(i), np.nan_to_num(values[i], nan=len(labels)).astype(int)
+            gap = len(self.levels[i]) - 1 if i in self.gaps else np.nan
+            values[i] = np.array([*(known.get(name, UNSEEN) for name in labels), gap])[given]
+            if len(rows := np.flatnonzero(values[i] == UNSEEN)):
+                unseen[i] = f"the label {labels[given[rows[0]]]!r} in {found.where(i, rows[0])}"
+        if (fill or self.gaps) and not found.finite:
+            for i in sorted(set(np.flatnonzero(np.isnan(values).any(1))) - set(self.gaps)):
+                rows = np.flatnonzero(np.isnan(values[i]))
+                values[i, rows] = UNSEEN if i in self.levels else self.centre[i]
+                unseen.setdefault(i, f"a missing value in {found.where(i, rows[0])}")
+        if heeded := [unseen[i] for i in (unseen if used is None else used) if i in unseen]:
+            more = f", and such values in {len(heeded) - 1} more columns" * (len(heeded) > 1)
+            warn(
+                f"{what} has {heeded[0]}{more}, which the fit never saw: "
+                "each is taken as an average value of its input"
+            )
+        return replace(found, levels=self.levels, gaps=self.gaps, pooled=self.pooled)
+
+    def _in_order(self, table: Any, what: str) -> pd.DataFrame | np.ndarray:
         table = as_table(table, what)
-        if self.named and isinstance(table, pd.DataFrame):
+        if self.named and not isinstance(table, np.ndarray):
             table = table.rename(columns=str)
             if missing := [name for name in self.names if name not in table.columns]:
                 raise ValueError(f"{what} lacks the input column {missing[0]!r}")
             table = table[list(self.names)]
+            column_names(table, what)  # refuses a name that occurs twice
         elif table.shape[1] != len(self.names):
             raise ValueError(
                 f"{what} has {table.shape[1]} columns, but the model has {len(self.names)} inputs: "
                 f"pass a table of shape (rows, {len(self.names)})"
             )
-        else:
-            table = pd.DataFrame(table, copy=False).set_axis(self.names, axis=1)
-        found = read_columns(table, what, [self.names[i] for i in self.levels])
-        found.refuse_infinities(what)
-        for i, known in self.levels.items():
-            present = np.flatnonzero(~np.isnan(found.values[i]))
-            codes = found.values[i, present].astype(int)
-            recoded = pd.Index(known).get_indexer(found.levels[i])[codes]
-            if (recoded < 0).any():
-                k = recoded.argmin()
-                raise ValueError(
-                    f"{what} has the category {found.levels[i][codes[k]]!r} in "
-                    f"{found.where(i, present[k])}, which the fit never saw; "
-                    f"it knows {', '.join(known[:8])}{', ...' * (len(known) > 8)}"
-                )
-            found.values[i, present] = recoded
-        return found
+        return table
 
     def standardise(self, values: Any, columns: np.ndarray) -> Any:
         """Centre and scale some rows of `values` (inputs, n)."""

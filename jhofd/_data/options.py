@@ -1,5 +1,8 @@
-"""Checks on the options that several entry points take."""
+"""Checks on the options that several entry points take, and warnings to their caller."""
 
+import inspect
+import traceback
+import warnings
 from collections.abc import Collection
 from numbers import Integral
 
@@ -24,3 +27,13 @@ def one_of(name: str, value: object, choices: Collection[object]) -> None:
 def seed_number(seed: object) -> int:
     """The seed, if JAX can tell it from every other."""
     return whole_number("seed", seed, 0, 2**32 - 1)
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called into the package, however deep the cause lies."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    names = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    packages = [name.partition(".")[0] for name in names]
+    outermost = max(k for k, package in enumerate(packages) if package == "jhofd")
+    decorators = packages[outermost + 1 : outermost + 2] == ["contextlib"]
+    warnings.warn(message, stacklevel=outermost + decorators + 2)

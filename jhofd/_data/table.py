@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.bases.splines import OVERHANG, sketch
-from .columns import MOST_LEVELS, Columns, Encoding
+from .columns import Encoding
 from .rows import Rows, complete_rows, usable_rows
 from .threads import by_blocks
 
@@ -22,7 +22,7 @@ class Table:
 
     encoding: Encoding
     X: np.ndarray
-    """(inputs, n)."""
+    """(inputs, n); NaN where "missing" is a value of a numeric input."""
     sketches: np.ndarray
     sources: list[list[int]]
     """For each input, the user's column and its exact copies."""
@@ -35,6 +35,12 @@ class Table:
     weights: np.ndarray
     """(n,), summing to one."""
     rows: Rows
+    classes: dict[int, tuple[str, ...]]
+    """The labels of 0 and 1, for each yes-or-no output."""
+    clusters: np.ndarray | None
+    """(n,): the number of each row's cluster, from 0, if the user gave labels."""
+    row_labels: Any
+    """(n,): what the user calls each row, as a pandas index or an array of positions."""
 
     @property
     def columns(self) -> np.ndarray:
@@ -71,30 +77,15 @@ def _order_statistics(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return found[:, :-1], found[:, -1]
 
 
-def _seen_levels(inputs: Columns, values: np.ndarray) -> dict[int, tuple[str, ...]]:
-    """Recode `values` in place to the categories that the kept rows hold."""
-    levels = {}
-    for i, known in inputs.levels.items():
-        seen, values[i] = np.unique(values[i].astype(int), return_inverse=True)
-        levels[i] = tuple(known[k] for k in seen)
-        if len(seen) > min(MOST_LEVELS, max(8, 0.8 * values.shape[1])):
-            raise ValueError(
-                f"X column {inputs.names[i]!r} has {len(seen)} categories in {values.shape[1]} "
-                f"rows, too many to learn from (the limit is {MOST_LEVELS}): "
-                "drop it or merge its categories"
-            )
-    return levels
-
-
 def _equal(one: np.ndarray, other: np.ndarray) -> bool:
     """Up to rounding, measured by a typical value, which no outlier can inflate."""
     return np.allclose(one, other, 2e-6, 2e-6 * np.median(abs(one[one != 0])))
 
 
 def _group_copies(
-    X: np.ndarray, columns: np.ndarray, categorical: np.ndarray
+    X: np.ndarray, columns: np.ndarray, kinds: list[tuple[bool, bytes]]
 ) -> tuple[list[list[int]], list[int]]:
-    """Group the standardised columns that are equal up to sign, and list the negated ones."""
+    """Group the columns of one kind that are equal up to sign, and list the negated ones."""
     probe = np.random.default_rng(0).standard_normal((X.shape[1],)).astype(X.dtype)
     mark, size = X @ probe, np.sqrt(np.einsum("ij,ij->i", X, X))
     groups: list[list[int]] = []
@@ -107,7 +98,7 @@ def _group_copies(
             open_from += 1
         for group in groups[open_from:]:
             j, sign = group[0], np.sign(mark[i] * mark[group[0]])
-            alike = categorical[i] == categorical[j] and abs(size[i] - size[j]) < 1e-4 * size[i]
+            alike = kinds[i] == kinds[j] and abs(size[i] - size[j]) < 1e-4 * size[i]
             if alike and _equal(X[i], sign * X[j]):
                 group.append(i)
                 negated += [i] * bool(sign < 0)
@@ -122,9 +113,19 @@ def _relevance(X: np.ndarray, Y: np.ndarray, w: np.ndarray) -> np.ndarray:
     return (((X * w) @ Y.T) ** 2).sum(1) / (X**2 @ w - (X @ w) ** 2).clip(1e-30)
 
 
-def make_table(X: Any, y: Any, weights: Any, missing: str, dtype: np.dtype) -> Table:
+def make_table(
+    X: Any,
+    y: Any,
+    weights: Any,
+    missing: str,
+    dtype: np.dtype,
+    infinite: str = "raise",
+    clusters: Any = None,
+) -> Table:
     """Check and standardise a fit's data. Raises ValueError with the cause and the remedy."""
-    inputs, outputs, w, rows = usable_rows(X, y, weights, missing)
+    inputs, outputs, w, clusters, labels, rows = usable_rows(
+        X, y, weights, missing, infinite, clusters
+    )
     values, Y = inputs.values, outputs.values
     varies = _varies(Y.min(1), Y.max(1))
     if not varies.any():
@@ -137,9 +138,12 @@ def make_table(X: Any, y: Any, weights: Any, missing: str, dtype: np.dtype) -> T
     y_scale = peak * np.sqrt((Y / peak[:, None]) ** 2 @ w)
     Y = (Y / np.where(varies, y_scale, 1)[:, None]).astype(dtype)
 
-    levels = _seen_levels(inputs, values)
-    categorical = np.isin(np.arange(len(values)), list(levels))
+    categorical = np.isin(np.arange(len(values)), list(inputs.levels))
     sketches, median = _order_statistics(values)
+    gaps = {i: np.isnan(values[i]) for i in inputs.gaps if not categorical[i]}
+    for i, gap in gaps.items():
+        present = np.zeros(1) if gap.all() else values[i, ~gap]
+        sketches[i : i + 1], median[i : i + 1] = _order_statistics(present[None])
     usable = _varies(sketches[:, 0], sketches[:, -1])
     if not usable.any():
         raise ValueError("every input is constant, so none can explain y: check the columns of X")
@@ -150,13 +154,24 @@ def make_table(X: Any, y: Any, weights: Any, missing: str, dtype: np.dtype) -> T
         lambda at: ((values[at] - centre[at, None]) / scale[at, None]).astype(dtype), *values.shape
     )
 
-    groups, negated = _group_copies(standard, np.flatnonzero(usable), categorical)
+    filled = np.nan_to_num(standard) if gaps else standard
+    kinds = [(kind, bytes(gaps.get(i, b""))) for i, kind in enumerate(categorical.tolist())]
+    groups, negated = _group_copies(filled, np.flatnonzero(usable), kinds)
     scale[negated] *= -1
     w = w.astype(dtype)
-    relevance = by_blocks(lambda at: _relevance(standard[at], Y, w), *standard.shape)
+    relevance = by_blocks(lambda at: _relevance(filled[at], Y, w), *standard.shape)
     groups.sort(key=lambda copies: -relevance[copies[0]])
     columns = np.array([copies[0] for copies in groups])
-    encoding = Encoding(inputs.names, inputs.named, centre, scale, levels)
+    encoding = Encoding(
+        inputs.names,
+        inputs.named,
+        centre,
+        scale,
+        inputs.levels,
+        inputs.gaps,
+        inputs.pooled,
+        inputs.times,
+    )
     return Table(
         encoding=encoding,
         X=by_blocks(lambda at: standard[columns[at]], len(columns), len(w)),
@@ -169,6 +184,9 @@ def make_table(X: Any, y: Any, weights: Any, missing: str, dtype: np.dtype) -> T
         y_scale=y_scale,
         weights=w,
         rows=rows,
+        classes=outputs.levels,
+        clusters=clusters,
+        row_labels=labels,
     )
 
 

@@ -88,7 +88,7 @@ def predictions(model: Model, X: Any, y: Any, ax: Axes | None = None, *, most: i
     observed, predicted = complete(
         np.vstack(
             [
-                read_columns(y.take(rows, axis=0), "y", categorical=()).values,
+                read_columns(y.take(rows, axis=0), "y", {}).values,
                 model.predict_encoded(read(model.encoding, X.take(rows, axis=0))),
             ]
         )
