@@ -12,15 +12,17 @@ if TYPE_CHECKING:
     from ._studies.replicate import replicate
     from ._studies.study import Study
     from .core import Basis, Fourier, Polynomial, Splines
+    from .law import Law
 
 __all__ = [
-    "Basis", "Fourier", "Model", "Models", "Polynomial", "Splines", "Study",
+    "Basis", "Fourier", "Law", "Model", "Models", "Polynomial", "Splines", "Study",
     "core", "fit", "load", "plot", "problems", "replicate",
 ]  # fmt: skip
 
 # Names load on first use, so that `import jhofd` and `jhofd --help` do not wait for JAX.
 _HOMES = {
     "fit": "_fit",
+    "Law": "law",
     "Model": "_results.model",
     "Models": "_results.outputs",
     "replicate": "_studies.replicate",
