@@ -12,6 +12,8 @@ if "JHOFD_TEST_CACHE" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="jhofd-tests-")
     os.environ["JHOFD_TEST_CACHE"] = _cache.name
 jax.config.update("jax_compilation_cache_dir", os.environ["JHOFD_TEST_CACHE"])
+# The processes that tests start keep theirs there too, and never in the user's folder.
+os.environ["JHOFD_CACHE"] = os.environ["JHOFD_TEST_CACHE"]
 
 
 @pytest.fixture

@@ -2,22 +2,27 @@
 
 import functools
 import os
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TypeVar
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+OWN_GROUPS = Path("/proc/self/cgroup")
+GROUPS = Path("/sys/fs/cgroup")
 SECONDS_BEFORE_PROGRESS = 10
+
+_limiting_blas = threading.Lock()
 
 
 def on_cpu() -> bool:
@@ -25,12 +30,34 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def default_device() -> Any:
+    """The device on which this thread's work runs unless it is shared out."""
+    chosen = jax.default_device.value
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+
+
+def _group_limits() -> Iterator[int]:
+    """The memory limits of this process's control groups and their ancestors, as under SLURM."""
+    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        # Version 2 has one hierarchy, listed with no controller. Version 1 has one for each.
+        file = "memory.limit_in_bytes" if controllers else "memory.max"
+        group = PurePosixPath(name.lstrip("/"))
+        for path in (GROUPS / controllers / level / file for level in (group, *group.parents)):
+            if os.access(path, os.R_OK) and (limit := path.read_text().strip()).isdigit():
+                yield int(limit)
+
+
+@functools.cache
 def host_memory() -> int:
     """Bytes of main memory that this process could use."""
+    if hasattr(os, "sysconf"):
+        return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *_group_limits()])
     import psutil
 
-    limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else "max"
-    return min(psutil.virtual_memory().total, int(limit) if limit.isdigit() else 1 << 62)
+    return psutil.virtual_memory().total
 
 
 def device_memory() -> int:
@@ -45,7 +72,7 @@ def block_budget() -> int:
 
 def require_memory(job: str, remedy: str, *, device: float, host: float = 0) -> None:
     """Refuse a job whose estimated bytes do not fit."""
-    needs = {"main": (device + host, host_memory)}
+    needs: dict[str, tuple[float, Callable]] = {"main": (device + host, host_memory)}
     if not on_cpu():
         needs = {"main": (host, host_memory), "device": (device, device_memory)}
     for where, (needed, limit) in needs.items():
@@ -57,23 +84,53 @@ def require_memory(job: str, remedy: str, *, device: float, host: float = 0) -> 
 
 
 @functools.cache
-def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (JAX calls this copy of LAPACK, so it must be loaded first)
+def link_lapack() -> None:
+    """Have JAX load and link its LAPACK, which it does only when it lowers a call to it."""
+    factor = jax.jit(functools.partial(jax.lax.linalg.cholesky, symmetrize_input=False))
+    factor.trace(np.ones((1, 1), np.float32)).lower(lowering_platforms=("cpu",))
 
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    link_lapack()
     return ThreadpoolController()
 
 
 @contextmanager
+def own_devices() -> Iterator[None]:
+    """Set aside a mesh of the user's, and give a device's lack of memory as a `MemoryError`."""
+    try:
+        with jax.set_mesh(None):
+            yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise MemoryError(
+            f"the device ran out of memory ({str(error).splitlines()[0]}): use fewer rows or "
+            "inputs, stop other jobs on it, give JAX more of it with "
+            "XLA_PYTHON_CLIENT_MEM_FRACTION=0.95, or run on the CPU with JAX_PLATFORMS=cpu"
+        ) from error
+
+
+@contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Idle BLAS threads spin on the cores that XLA needs, which slows small fits severalfold."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    """Wraps a whole job: idle BLAS threads spin on XLA's cores, slowing small fits severalfold.
+
+    It holds `own_devices` too, since a device reports an error only when a result is read.
+    """
+    with own_devices(), ExitStack() as undo:
+        # The limit is the whole process's: a second job would take one thread for the original.
+        if _limiting_blas.acquire(blocking=False):
+            undo.callback(_limiting_blas.release)
+            undo.enter_context(_thread_pools().select(user_api="blas").limit(limits=1))
         yield
 
 
 def shared_mesh() -> Mesh | None:
     """Every device of every host, or None if there is only one."""
-    count = jax.device_count()
-    return jax.make_mesh((count,), ("work",), (AxisType.Auto,)) if count > 1 else None
+    devices = jax.devices()
+    # `jax.make_mesh` refuses devices of several slices, and each GPU host is a slice.
+    return Mesh(np.array(devices), ("work",), (AxisType.Auto,)) if len(devices) > 1 else None
 
 
 def place(tree: T, mesh: Mesh | None) -> T:
@@ -87,18 +144,36 @@ def place(tree: T, mesh: Mesh | None) -> T:
     )
 
 
-def progress_bar(what: str, total: int | None, shown: bool) -> tqdm:
-    """A bar on stderr that appears only if the job turns out to be long."""
-    return tqdm(
-        desc=what,
-        total=total,
-        bar_format="{l_bar}{bar}| {n}/{total} [{elapsed}<{remaining}]"
-        if total
-        else "{desc}: {n} [{elapsed}]",
-        delay=SECONDS_BEFORE_PROGRESS,
-        leave=False,
-        disable=not shown or jax.process_index() > 0,
-    )
+class Progress:
+    """Counts work done, and shows a bar on stderr only if the job turns out to be long."""
+
+    def __init__(self, what: str, total: int | None, shown: bool) -> None:
+        self._what, self._total, self._shown = what, total, shown
+        self._began, self._done = time.monotonic(), 0
+        self._bar: Any = None
+
+    def update(self, count: int = 1) -> None:
+        """Count so much more."""
+        self._done += count
+        if self._bar is not None:
+            self._bar.update(count)
+        elif self._shown and time.monotonic() - self._began >= SECONDS_BEFORE_PROGRESS:
+            from tqdm import tqdm
+
+            form = "{l_bar}{bar}| {n}/{total} [{remaining} left]" if self._total else "{desc}: {n}"
+            self._bar = tqdm(
+                desc=self._what, total=self._total, initial=self._done, bar_format=form, leave=False
+            )
+
+    def close(self) -> None:
+        """Clear the bar."""
+        if self._bar is not None:
+            self._bar.close()
+
+
+def progress_bar(what: str, total: int | None, shown: bool) -> closing[Progress]:
+    """A job's `Progress`, as a context. Only the first host shows it."""
+    return closing(Progress(what, total, shown and jax.process_index() == 0))
 
 
 def chunk_sizes(

@@ -10,7 +10,6 @@ import pandas as pd
 import jhofd
 
 from .._results.summary import listing, printable
-from .cache import reuse_programs
 from .interrupts import clean_up_first
 from .loading import load_inputs, load_job
 from .writing import as_csv, as_json, check_paths, write_text
@@ -35,7 +34,6 @@ DEMO_AFTER = """
 def demo(options: Namespace) -> None:
     """Fit the flood model, and say how to read the result."""
     print(DEMO_BEFORE, flush=True)
-    reuse_programs()
     flood = jhofd.problems.flood()
     X, y = map(np.asarray, flood.sample(0, DEMO_ROWS))
     model = jhofd.fit(pd.DataFrame(X, columns=flood.names), pd.Series(y, name="overflow"))
@@ -55,7 +53,6 @@ def fit(options: Namespace) -> None:
     extra_notes = _set_aside_notes(set_aside)
     for note in extra_notes:
         warnings.warn(f"{note} To choose the inputs yourself, use --inputs.", stacklevel=1)
-    reuse_programs()
     result = jhofd.fit(
         X,
         y,
@@ -95,7 +92,6 @@ def predict(options: Namespace) -> None:
     result = jhofd.load(options.model)
     models = [result] if isinstance(result, jhofd.Model) else result.models
     X = load_inputs(options.file, options.sheet, models[0].encoding)
-    reuse_programs()
     table = pd.DataFrame(result.predict(X), X.index, [model.target for model in models])
     if gaps := table.isna().any(axis=1).sum():
         warnings.warn(

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jhofd
-from jhofd.cli import cache, commands, main
+from jhofd.cli import commands, main
 
 MODEL = Path(__file__).parents[1] / "io" / "version-1.jhofd"
 NEW_ROWS = "heat;alloy;gauge;load\n280,0;IRON;4;12\n310,0;zinc;4;15\n;brass;4;25\n"
@@ -29,7 +29,6 @@ def table():
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch, table):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(commands, "reuse_programs", lambda: None)  # it would outlast the test
     table.to_csv("runs.csv", index=False)
     Path("new.csv").write_text(NEW_ROWS)
 
@@ -280,12 +279,4 @@ def test_programs_are_kept_in_private_and_a_closed_pipe_is_quiet():
     assert all(line.startswith("jhofd: warning") for line in done.stderr.splitlines())
     (kept,) = Path().rglob("jhofd")
     assert kept.stat().st_mode & 0o777 == 0o700
-    assert any(kept.glob("jit_components*"))
-
-
-@posix_only
-def test_a_cache_that_others_can_write_is_not_used(monkeypatch, tmp_path):
-    monkeypatch.setattr(cache.platformdirs, "user_cache_path", lambda *_, **__: tmp_path)
-    tmp_path.chmod(0o777)
-    with pytest.raises(PermissionError, match="other users"):
-        cache.private_folder()
+    assert any(kept.glob("*.program"))

@@ -37,4 +37,6 @@ if __name__ == "__main__":
             coordinator_bind_address=address,
             cluster_detection_method="deactivate",
         )
-    np.savez(out, devices=jax.device_count(), **run())
+    # A mesh of the user's own changes nothing.
+    with jax.set_mesh(jax.make_mesh((1,), ("mine",), devices=jax.local_devices()[-1:])):
+        np.savez(out, devices=jax.device_count(), **run())
