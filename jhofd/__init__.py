@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import core, plot, problems
     from ._fit import fit
-    from ._io.saving import load
     from ._results.model import Model
-    from ._results.outputs import Models
+    from ._results.outputs import Models, load
     from ._studies.replicate import replicate
     from ._studies.study import Study
     from .core import Basis, Fourier, Polynomial, Splines
@@ -26,7 +25,7 @@ _HOMES = {
     "Model": "_results.model",
     "Models": "_results.outputs",
     "replicate": "_studies.replicate",
-    "load": "_io.saving",
+    "load": "_results.outputs",
     "Study": "_studies.study",
 } | dict.fromkeys(["Basis", "Fourier", "Polynomial", "Splines"], "core")
 

@@ -13,7 +13,8 @@ from ._data.measure import Measure
 from ._data.options import seed_number, whole_number
 from ._data.table import Table, make_table, read_reference
 from ._results.assembly import Layout, assemble, assemble_bootstrap, reachable
-from ._results.model import Bootstrap, Input
+from ._results.components import Bootstrap
+from ._results.model import Input
 from ._results.outputs import Models
 from ._runtime.bootstrap import compact, run_bootstrap
 from ._runtime.devices import one_blas_thread, progress_bar, run_chunks

@@ -15,8 +15,9 @@ from ..core.arrays import take
 from ..core.bases.splines import SmoothBasis
 from ..core.dictionary.terms import Atoms
 from ..core.expansion import Expansion
-from .components import Surrogate, Term
-from .model import BoostingPath, Bootstrap, Model
+from .components import Bootstrap, Surrogate, Term
+from .fitted import BoostingPath
+from .model import Model
 
 BEST_PAIRS = 100
 

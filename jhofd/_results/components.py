@@ -1,7 +1,7 @@
 """Evaluates fitted components at new rows, in a few fixed shapes so that programs are reused."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 from .._runtime.programs import Program
 from ..core.arrays import take
 from ..core.expansion import Expansion
+from .intervals import DEFAULT_RULE, Interval, interval
 
 Term = tuple[int, ...]
 
@@ -85,9 +86,33 @@ class Surrogate:
         values = self._evaluate(_components, X, lambda block: block.sum(0, dtype=float))
         return np.where(np.isnan(X).any(0), np.nan, values)
 
-    def draws(
-        self, X: np.ndarray, term: Term, keep: Callable[[np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        """A bootstrap's draws of one component, reduced by `keep` from (draws, m) to (..., m)."""
+    def draws(self, X: np.ndarray, term: Term) -> np.ndarray:
+        """A bootstrap's draws (draws, m) of one component."""
         slot = np.int32(self.terms.index(term))
-        return self._evaluate(lambda expansion, x: _draws(expansion, x, slot), X, keep)
+        return self._evaluate(lambda expansion, x: _draws(expansion, x, slot), X, np.asarray)
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """The replicates that succeeded, on the first axis, over the candidate terms."""
+
+    surrogate: Surrogate
+    S: np.ndarray
+    selected: np.ndarray
+    variance: np.ndarray
+    """The output's, over the square of the surrogate's scale."""
+    numbers: np.ndarray
+    failed: int
+    seed: int = 0
+    rule: str = DEFAULT_RULE
+    """How draws become an interval."""
+
+    def interval(self, estimate: np.ndarray, draws: np.ndarray, level: float) -> Interval:
+        """The low and high ends for some estimates, from their draws on a first axis."""
+        return interval(estimate, draws, level, self.rule)
+
+    def replicate(self, k: int) -> Surrogate:
+        """The function that the k-th replicate fitted."""
+        every = self.surrogate.expansion
+        one = replace(every, coefficients=every.coefficients[k], offsets=every.offsets[k])
+        return replace(self.surrogate, expansion=one)

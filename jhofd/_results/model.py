@@ -1,54 +1,41 @@
 """A fitted model of one output, and the tables that can be read from it."""
 
+from __future__ import annotations
+
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import NormalDist
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 
 from .._data.columns import Encoding
 from .._data.measure import Measure
-from .._data.rows import Rows
-from .components import Surrogate, Term
+from .._data.rows import FEWEST_ROWS
+from . import fitted, saving, summary
+from .components import BLOCK_ROWS, Bootstrap, Surrogate, Term
+from .fitted import Fitted
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Input = str | int
 
-
-@dataclass(frozen=True)
-class Bootstrap:
-    """The replicates that succeeded, on the first axis, over the candidate terms."""
-
-    surrogate: Surrogate
-    S: np.ndarray
-    selected: np.ndarray
-    variance: np.ndarray
-    """The output's, over the square of the surrogate's scale."""
-    numbers: np.ndarray
-    failed: int
-    seed: int = 0
+CONDITIONAL = ("first", "total", "shapley", "pme")
 
 
-@dataclass(frozen=True)
-class BoostingPath:
-    """The boosting steps that proposed terms."""
+def frame(data: Any, index: Any = None, columns: Any = None) -> pd.DataFrame:
+    """A data frame. Only tables need pandas, which takes a while to import."""
+    import pandas as pd
 
-    round: list[int]
-    term: list[Term]
-    step: list[float]
-    unexplained: list[float]
+    return pd.DataFrame(data, index, columns)
 
 
-def half_width(draws: np.ndarray, level: float) -> np.ndarray:
-    """Half the width of a normal interval, from draws on the first axis."""
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
-    return NormalDist().inv_cdf(0.5 + level / 2) * draws.std(0, ddof=1)
+def labelled(labels: Iterable[str], name: str) -> pd.Index:
+    """A named index of text."""
+    return frame({name: list(labels)}).astype(str).set_index(name).index
 
 
 def read_groups(groups: Mapping[str, Iterable[Input]], encoding: Encoding) -> dict[str, list[int]]:
@@ -65,8 +52,7 @@ def read_groups(groups: Mapping[str, Iterable[Input]], encoding: Encoding) -> di
     return found
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Fitted):
     """What `fit` returns for one output. Print it for a summary.
 
     Attributes:
@@ -85,65 +71,8 @@ class Model:
     (['S', 'structural', 'correlative'], (5, 4), (5,))
     """
 
-    target: str
-    encoding: Encoding
-    surrogate: Surrogate
-    intercept: float
-    relative_variance: float
-    """The output's variance over the square of the surrogate's scale."""
-    S: np.ndarray
-    structural: np.ndarray
-    r2: float
-    rows: Rows
-    constant_inputs: tuple[int, ...]
-    ties: list[tuple[int, ...]]
-    settled: bool
-    """Whether the search for terms ended by itself, and not at its limit of rounds."""
-    steps: BoostingPath
-    best_pairs: list[tuple[Term, float]]
-    bootstrap: Bootstrap | None
-    measure: Measure | None = None
-    findings: tuple[str, ...] = ()
-    """What the fit saw in the rows that a reader should know, as sentences."""
-    detection_limit: float = 0.0
-    """An index this small could have escaped the search."""
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The inputs' names."""
-        return self.encoding.names
-
-    @property
-    def terms(self) -> list[Term]:
-        """Each term's column positions, largest index first."""
-        return list(self.surrogate.terms)
-
-    @property
-    def labels(self) -> list[str]:
-        """Each term's name."""
-        return [self.label(term) for term in self.terms]
-
-    @property
-    def unexplained(self) -> float:
-        """The share of the output's variance that no term accounts for."""
-        return 1 - float(self.S.sum())
-
-    def label(self, term: Term) -> str:
-        """A term's name: its inputs' names, joined by colons."""
-        return ":".join(self.names[i] for i in term)
-
     def _index(self, terms: Iterable[Term]) -> pd.Index:
-        return pd.Index([self.label(term) for term in terms], dtype=str, name="term")
-
-    def _summed(
-        self, weigh: Callable[[list[Term]], np.ndarray], level: float
-    ) -> dict[str, np.ndarray]:
-        """Weighted sums of the indices, with intervals; `weigh` gives (terms, sums) weights."""
-        sums = {"S": self.S @ weigh(self.terms)}
-        if self.bootstrap:
-            reach = half_width(self.bootstrap.S @ weigh(self.bootstrap.surrogate.terms), level)
-            sums |= {"low": sums["S"] - reach, "high": sums["S"] + reach}
-        return sums
+        return labelled(map(self.label, terms), "term")
 
     def indices(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each term: S = structural + correlative.
@@ -151,53 +80,82 @@ class Model:
         A bootstrap adds `low` and `high` at that confidence level, and the share of replicates in
         which the term was `selected`.
         """
-        table = {
-            "S": self.S,
-            "structural": self.structural,
-            "correlative": self.S - self.structural,
-        }
-        if self.bootstrap:
-            own = self.terms
-
-            def pick(terms: list[Term]) -> np.ndarray:
-                return np.array([[u == v for v in own] for u in terms], float).reshape(
-                    len(terms), len(own)
-                )
-
-            table |= self._summed(pick, level)
-            table["selected"] = self.bootstrap.selected.mean(0) @ pick(
-                self.bootstrap.surrogate.terms
-            )
-        return pd.DataFrame(
-            np.column_stack(list(table.values())), self._index(self.terms), list(table)
-        )
+        return frame(fitted.term_columns(self, level), self._index(self.terms)).astype(float)
 
     def importance(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each input, in the table's order.
 
         `main` is its own index, `total` sums the terms that hold it, and `share` splits each
         interaction equally among its inputs. A bootstrap adds `low` and `high` for the share, and
-        `main_low`, `main_high`, `total_low` and `total_high`.
+        `main_low`, `main_high`, `total_low` and `total_high`. `total_bound` is the most that the
+        total could be, were all that the model missed due to that input.
         """
-        candidates = self.bootstrap.surrogate.terms if self.bootstrap else []
-        columns = sorted({i for term in self.terms + candidates for i in term})
-        table = {}
-        for kind, portion in [
-            ("main", lambda k: k == 1),
-            ("total", lambda k: 1),
-            ("share", lambda k: 1 / k),
-        ]:
+        return frame(fitted.input_columns(self, level), labelled(self.names, "input"))
 
-            def weigh(terms: list[Term], portion: Callable = portion) -> np.ndarray:
-                weights = [[portion(len(u)) * (i in u) for i in columns] for u in terms]
-                return np.array(weights, float).reshape(len(terms), len(columns))
+    def sensitivity(
+        self,
+        level: float = 0.95,
+        *,
+        groups: Mapping[str, Iterable[Input]] | None = None,
+        X: Any = None,
+    ) -> pd.DataFrame:
+        """What knowing or fixing each input would do, as shares of the output's variance.
 
-            for part, values in self._summed(weigh, level).items():
-                name = kind if part == "S" else part if kind == "share" else f"{kind}_{part}"
-                table[name] = np.zeros(len(self.names))
-                table[name][columns] = values
-        first = [name for name in ("main", "total", "share", "low", "high") if name in table]
-        return pd.DataFrame(dict.fromkeys(first) | table, pd.Index(self.names, name="input"))
+        `first` is what knowing that input alone would explain, and `total` what would be lost if
+        all others were known but not that one. `shapley` shares the explained variance out among
+        all inputs that carry information, and `pme`, the proportional marginal effect, among
+        those that the function uses. `total_bound` is the most that the total could be, were all
+        that the model missed due to that input.
+
+        Args:
+            level: of the intervals that a bootstrap adds, such as `shapley_low`, `shapley_high`.
+            groups: sets of inputs that count as one. An input in no group keeps its own row.
+            X: rows of inputs on which to take the indices, in place of the fit's. A loaded model
+                needs them for `groups`, and one from a file of format 1 always does.
+        """
+        members = read_groups({} if groups is None else groups, self.encoding)
+        player = np.arange(len(members), len(members) + len(self.names))
+        for k, inputs in enumerate(members.values()):
+            player[inputs] = k
+        listed = np.union1d(np.arange(len(members)), player)
+        player = np.searchsorted(listed, player)
+        if X is None and not members and self.conditional:
+            found = self.conditional
+        else:
+            found = self.conditional_on(self._measure(X), player)
+
+        def spread(values: np.ndarray) -> np.ndarray:
+            every = np.zeros((*values.shape[:-1], len(listed)))
+            every[..., found.players] = values
+            return every
+
+        table = dict(zip(CONDITIONAL, spread(found.estimate)))
+        varies = np.isin(np.arange(len(listed)), np.delete(player, list(self.constant_inputs)))
+        if self.bootstrap and found.draws is not None:
+            ends = self.bootstrap.interval(found.estimate[:3], found.draws, level)
+            for name, low, high in zip(CONDITIONAL, *map(spread, ends)):
+                table[f"{name}_low"] = low.clip(0, 1)
+                table[f"{name}_high"] = high.clip(self.detection_limit * varies, 1)
+        highest = table.get("total_high", table["total"])
+        table["total_bound"] = fitted.total_bound(self, highest) * varies
+        names = [*members, *self.names]
+        return frame(table, labelled((names[k] for k in listed), "group" if members else "input"))
+
+    def _measure(self, X: Any) -> Measure:
+        if X is None:
+            if self.measure is None:
+                raise ValueError(
+                    "a loaded model holds no rows, and these indices need some: "
+                    "pass the inputs, as in sensitivity(X=X)"
+                )
+            return self.measure
+        values = self.encoding.read(X, "X").values
+        values = values[:, np.isfinite(self.predict_encoded(values))]
+        if (m := values.shape[1]) < FEWEST_ROWS:
+            raise ValueError(f"X has {m} complete rows, and the indices need {FEWEST_ROWS} or more")
+        columns = np.delete(np.arange(len(self.names)), list(self.constant_inputs))
+        rows = self.encoding.standardise(values, columns)
+        return Measure(rows, np.full(m, 1 / m), columns[:, None].tolist())
 
     def group_indices(
         self, groups: Mapping[str, Iterable[Input]], level: float = 0.95
@@ -218,13 +176,11 @@ class Model:
         )
 
         def weigh(terms: list[Term]) -> np.ndarray:
-            return np.array([[u == v for v in keys] for u in map(key, terms)], float).reshape(
-                len(terms), len(keys)
-            )
+            return fitted.matching(list(map(key, terms)), keys)
 
-        every = [*names, *self.names]
-        index = pd.Index([":".join(every[k] for k in u) for u in keys], name="group")
-        return pd.DataFrame(self._summed(weigh, level), index)
+        every = fitted.as_factors([*names, *self.names])
+        index = labelled((":".join(every[k] for k in u) for u in keys), "group")
+        return frame(fitted.summed(self, weigh, level), index)
 
     def _replicates(self) -> Bootstrap:
         if self.bootstrap is None:
@@ -234,27 +190,24 @@ class Model:
     def draws(self) -> pd.DataFrame:
         """The bootstrap's indices: a row for each replicate, a column for each candidate term."""
         found = self._replicates()
-        return pd.DataFrame(
-            found.S, pd.Index(found.numbers, name="replicate"), self._index(found.surrogate.terms)
-        )
+        table = frame(found.S, found.numbers, self._index(found.surrogate.terms))
+        return table.rename_axis("replicate")
 
     def selection(self) -> pd.Series:
         """How often the bootstrap selected each candidate term, those not in the model too."""
         found = self._replicates()
-        rates = pd.Series(
-            found.selected.mean(0), self._index(found.surrogate.terms), name="selected"
-        )
-        return rates.sort_values(ascending=False, kind="stable")
+        rates = frame({"selected": found.selected.mean(0)}, self._index(found.surrogate.terms))
+        return rates["selected"].sort_values(ascending=False, kind="stable")
 
     def pair_scores(self) -> pd.Series:
         """The pairs that scored best in the search, selected or not, by their largest z-score."""
-        scores = [score for _, score in self.best_pairs]
-        return pd.Series(scores, self._index(pair for pair, _ in self.best_pairs), float, name="z")
+        scores = np.array([score for _, score in self.best_pairs], float)
+        return frame({"z": scores}, self._index(pair for pair, _ in self.best_pairs))["z"]
 
     def path(self) -> pd.DataFrame:
         """The boosting steps: the round, the term proposed, the step, and the share left."""
-        table = pd.DataFrame(vars(self.steps) | {"term": list(map(self.label, self.steps.term))})
-        return table.set_axis(pd.RangeIndex(1, len(table) + 1))
+        steps = vars(self.steps) | {"term": list(map(self.label, self.steps.term))}
+        return frame(steps, range(1, len(self.steps.term) + 1))
 
     def predict(self, X: Any) -> np.ndarray:
         """The intercept plus all components at the rows of X, (m,); NaN for a missing input."""
@@ -272,7 +225,18 @@ class Model:
         values = self.surrogate.components(
             self.encoding.standardise(rows.values, self.surrogate.columns)
         )
-        return pd.DataFrame(values.T, rows.index, self._index(self.terms))
+        return frame(values.T, rows.index, self._index(self.terms))
+
+    def contributions(self, X: Any) -> pd.DataFrame:
+        """What each input adds to the intercept at the rows of X: a column for each input.
+
+        That is its main effect, and an equal part of each interaction that holds it.
+        """
+        components = self.components(X)
+        found = np.zeros((len(self.names), len(components)))
+        for term, values in zip(self.terms, components.to_numpy().T):
+            found[list(term)] += values / len(term)
+        return frame(found.T, components.index, labelled(self.names, "input"))
 
     def term(self, inputs: Input | Sequence[Input]) -> Term:
         """The term with that label, or with those inputs by name or position."""
@@ -300,14 +264,16 @@ class Model:
             values[np.searchsorted(surrogate.columns, term)] = standard
             return values
 
-        table = {
-            "value": self.surrogate.components(inputs_of(self.surrogate))[self.terms.index(term)]
-        }
-        if self.bootstrap:
-            drawn = self.bootstrap.surrogate
-            reach = drawn.draws(inputs_of(drawn), term, lambda draws: half_width(draws, level))
-            table |= {"low": table["value"] - reach, "high": table["value"] + reach}
-        return pd.DataFrame(table, rows.index)
+        value = self.surrogate.components(inputs_of(self.surrogate))[self.terms.index(term)]
+        table = {"value": value}
+        if drawn := self.bootstrap:
+            points, step = inputs_of(drawn.surrogate), BLOCK_ROWS[-1]
+            ends = [
+                drawn.interval(value[at], drawn.surrogate.draws(points[:, at], term), level)
+                for at in (slice(k, k + step) for k in range(0, len(value) or 1, step))
+            ]
+            table["low"], table["high"] = np.concatenate(ends, 1)
+        return frame(table, rows.index)
 
     def as_function(self) -> Callable[[jax.Array], jax.Array]:
         """The prediction as a pure JAX function of x (..., inputs), for jit, vmap and grad.
@@ -333,19 +299,14 @@ class Model:
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the model to one file, which `jhofd.load` reads."""
-        from .._io.saving import save
-
-        save(self, path)
+        saving.save([self], False, path)
 
     def summary(self) -> str:
         """The indices, how far to trust them, and anything that needs attention."""
-        from .summary import as_text
+        return summary.as_text(self)
 
-        return as_text(self)
-
-    __repr__ = summary
+    def __repr__(self) -> str:
+        return summary.as_text(self)
 
     def _repr_html_(self) -> str:
-        from .summary import as_html
-
-        return as_html(self)
+        return summary.as_html(self)

@@ -1,16 +1,21 @@
 """The models of several outputs that share their inputs."""
 
+from __future__ import annotations
+
 import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from .components import Term
-from .model import Input, Model, half_width, read_groups
+from .._data.options import one_of
+from . import fitted, saving, summary
+from .model import Input, Model, frame, labelled, read_groups
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,9 +56,26 @@ class Models(Mapping[str, Model]):
         """The outputs that never vary. Their models have no terms."""
         return [model.target for model in self.models if not model.surrogate.scale]
 
-    def _stacked(self, method: str, *arguments: Any) -> pd.DataFrame:
-        tables = {name: getattr(model, method)(*arguments) for name, model in self.items()}
+    @property
+    def curve(self) -> np.ndarray | None:
+        """Each output's place on a numeric axis if together they are one curve, and else None."""
+        return fitted.curve_axis(self)
+
+    @property
+    def weighting(self) -> str:
+        """How summaries and plots weigh the outputs: "variance" for a curve, and else "equal"."""
+        return fitted.default_weights(self)
+
+    def _stacked(self, method: str, *arguments: Any, **options: Any) -> pd.DataFrame:
+        import pandas as pd
+
+        tables = {name: getattr(m, method)(*arguments, **options) for name, m in self.items()}
         return pd.concat(tables, names=["output"])
+
+    def shares(self) -> pd.DataFrame:
+        """A row for each output and a column for each input: its `share` in `importance`."""
+        index, columns = labelled(self, "output"), labelled(self.names, "input")
+        return frame(fitted.shares(self.models), index, columns)
 
     def indices(self, level: float = 0.95) -> pd.DataFrame:
         """Each output's `Model.indices`, labelled by output and term."""
@@ -63,47 +85,26 @@ class Models(Mapping[str, Model]):
         """Each output's `Model.importance`, labelled by output and input."""
         return self._stacked("importance", level)
 
+    def sensitivity(self, level: float = 0.95, **options: Any) -> pd.DataFrame:
+        """Each output's `Model.sensitivity`, labelled by output and input."""
+        if options.get("groups") is not None:
+            options["groups"] = read_groups(options["groups"], self[0].encoding)
+        return self._stacked("sensitivity", level, **options)
+
     def group_indices(
         self, groups: Mapping[str, Iterable[Input]], level: float = 0.95
     ) -> pd.DataFrame:
         """Each output's `Model.group_indices`, labelled by output and group."""
         return self._stacked("group_indices", read_groups(groups, self[0].encoding), level)
 
-    def aggregate(self, level: float = 0.95) -> pd.DataFrame:
-        """Each term's indices averaged over the outputs, weighted by their variances."""
-        largest = max(model.surrogate.scale for model in self.models)
-        varying = [
-            (m, (m.surrogate.scale / largest) ** 2) for m in self.models if m.surrogate.scale
-        ]
-        terms = sorted({term for model in self.models for term in model.terms})
-        place = {term: k for k, term in enumerate(terms)}
+    def aggregate(self, level: float = 0.95, *, weights: str = "variance") -> pd.DataFrame:
+        """Each term's indices averaged over the outputs.
 
-        def average(parts: list[tuple[list[Term], np.ndarray, np.ndarray]]) -> np.ndarray:
-            """Of each output's (terms, indices (r, terms), variance (r, 1))."""
-            total = np.zeros((len(parts[0][1]), len(terms) + 1))  # the last takes other candidates
-            for own, shares, variance in parts:
-                total[:, [place.get(term, -1) for term in own]] += shares * variance
-            return total[:, :-1] / sum(variance for *_, variance in parts)
-
-        S, structural = average(
-            [
-                (m.terms, np.stack([m.S, m.structural]), np.array(w * m.relative_variance))
-                for m, w in varying
-            ]
-        )
-        table = {"S": S, "structural": structural, "correlative": S - structural}
-        if drawn := [(m.bootstrap, w) for m, w in varying if m.bootstrap]:
-            common = functools.reduce(np.intersect1d, (b.numbers for b, _ in drawn))
-            rows = [np.isin(b.numbers, common) for b, _ in drawn]
-            draws = average(
-                [
-                    (b.surrogate.terms, b.S[r], w * b.variance[r, None])
-                    for (b, w), r in zip(drawn, rows)
-                ]
-            )
-            table |= {"low": S - half_width(draws, level), "high": S + half_width(draws, level)}
-        index = pd.Index(list(map(self.models[0].label, terms)), dtype=str, name="term")
-        return pd.DataFrame(table, index).sort_values("S", ascending=False, kind="stable")
+        `weights` is "variance", for outputs in one unit, or "equal", which no unit can change.
+        """
+        one_of("weights", weights, fitted.WEIGHTINGS)
+        terms, table = fitted.aggregate(self.models, weights, level)
+        return frame(table, labelled(map(self.models[0].label, terms), "term"))
 
     def predict(self, X: Any) -> np.ndarray:
         """Every output at the rows of X, (m, k)."""
@@ -112,19 +113,34 @@ class Models(Mapping[str, Model]):
 
     def save(self, path: str | os.PathLike) -> None:
         """Write all the models to one file, which `jhofd.load` reads."""
-        from .._io.saving import save
-
-        save(self, path)
+        saving.save(self.models, True, path)
 
     def summary(self) -> str:
-        """The aggregate indices, how far to trust them, and what needs attention."""
-        from .summary import as_text
+        """Each input's share of each output, how far to trust it, and what needs attention."""
+        return summary.as_text(self)
 
-        return as_text(self)
-
-    __repr__ = summary
+    def __repr__(self) -> str:
+        return summary.as_text(self)
 
     def _repr_html_(self) -> str:
-        from .summary import as_html
+        return summary.as_html(self)
 
-        return as_html(self)
+
+def load(path: str | os.PathLike) -> Any:
+    """Read the `Model` or `Models` that `save` wrote, on any device. No code in the file is run.
+
+    Raises:
+        ValueError: if the file is damaged, is not a model, or has a newer format.
+
+    >>> import jhofd, tempfile
+    >>> X, y = jhofd.problems.ishigami().sample(0, 1000)
+    >>> model = jhofd.fit(X, y)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/ishigami.jhofd")
+    ...     loaded = jhofd.load(f"{folder}/ishigami.jhofd")
+    >>> loaded.indices().equals(model.indices())
+    True
+    """
+    fits, several = saving.load(path)
+    models = tuple(Model(**vars(fit)) for fit in fits)
+    return Models(models) if several else models[0]

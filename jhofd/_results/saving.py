@@ -16,18 +16,26 @@ import numpy as np
 
 from .._data.columns import Encoding
 from .._data.rows import Rows
-from .._results.components import Surrogate
-from .._results.model import BoostingPath, Bootstrap, Model
-from .._results.outputs import Models
+from .._runtime.conditional.analysis import Conditional
 from .._runtime.files import replacing
 from ..core.arrays import take
 from ..core.bases.splines import SmoothBasis
 from ..core.expansion import Expansion
+from .components import Bootstrap, Surrogate
+from .fitted import BoostingPath, Fitted
+from .intervals import RULES
 
-FORMAT, VERSION = "jhofd model", 1
+FORMAT, VERSION = "jhofd model", 2
 METADATA = "model.json"
 
 Record = dict[str, Any]
+
+# What a file of version 1 means by the keys that it lacks.
+VERSION_1: dict[str, Record] = {
+    "rows": {"clusters": 0},
+    "output": {"findings": [], "detection_limit": 0.0, "conditional": False},
+    "bootstrap": {"seed": 0, "rule": "normal"},
+}
 
 
 @dataclass(frozen=True)
@@ -71,9 +79,8 @@ def _require(holds: object, problem: str) -> None:
         raise ValueError(problem)
 
 
-def save(result: Model | Models, path: str | os.PathLike) -> None:
+def save(models: Sequence[Fitted], several: bool, path: str | os.PathLike) -> None:
     """Write one file, at exactly that path, or leave the path as it was."""
-    models = [result] if isinstance(result, Model) else result.models
     encoding, rows = models[0].encoding, models[0].rows
     if any(model.encoding is not encoding for model in models):
         raise ValueError("these models come from different fits: save each on its own")
@@ -96,14 +103,15 @@ def save(result: Model | Models, path: str | os.PathLike) -> None:
                 "dropped": rows.dropped,
                 "missing": rows.missing,
                 "reference": rows.reference,
+                "clusters": rows.clusters,
             },
-            "several": isinstance(result, Models),
+            "several": several,
             "outputs": [_write_model(root / "outputs" / k, m) for k, m in enumerate(models)],
         }
         root.write_bytes(METADATA, json.dumps(record, default=np.generic.item).encode())
 
 
-def _write_bases(folder: _Folder, models: Sequence[Model]) -> None:
+def _write_bases(folder: _Folder, models: Sequence[Fitted]) -> None:
     """Each input's basis once, however many outputs and bootstraps use it."""
     parts = [part.surrogate for model in models for part in (model, model.bootstrap) if part]
     columns, first = np.unique(np.concatenate([part.columns for part in parts]), return_index=True)
@@ -138,12 +146,20 @@ def _write_bootstrap(folder: _Folder, bootstrap: Bootstrap) -> Record:
         variance=bootstrap.variance,
         numbers=bootstrap.numbers,
     )
-    return {"terms": bootstrap.surrogate.terms, "failed": bootstrap.failed}
+    return {
+        "terms": bootstrap.surrogate.terms,
+        "failed": bootstrap.failed,
+        "seed": bootstrap.seed,
+        "rule": bootstrap.rule,
+    }
 
 
-def _write_model(folder: _Folder, model: Model) -> Record:
+def _write_model(folder: _Folder, model: Fitted) -> Record:
     _write_expansion(folder, model.surrogate)
     folder.write(S=model.S, structural=model.structural)
+    if found := model.conditional:
+        draws = {} if found.draws is None else {"draws": found.draws}
+        (folder / "conditional").write(columns=found.players, estimate=found.estimate, **draws)
     steps = model.steps
     return {
         "target": model.target,
@@ -161,25 +177,15 @@ def _write_model(folder: _Folder, model: Model) -> Record:
             "unexplained": steps.unexplained,
         },
         "best_pairs": model.best_pairs,
+        "findings": model.findings,
+        "detection_limit": model.detection_limit,
+        "conditional": found is not None,
         "bootstrap": model.bootstrap and _write_bootstrap(folder / "bootstrap", model.bootstrap),
     }
 
 
-def load(path: str | os.PathLike) -> Any:
-    """Read the `Model` or `Models` that `save` wrote, on any device. No code in the file is run.
-
-    Raises:
-        ValueError: if the file is damaged, is not a model, or has a newer format.
-
-    >>> import jhofd, tempfile
-    >>> X, y = jhofd.problems.ishigami().sample(0, 1000)
-    >>> model = jhofd.fit(X, y)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     model.save(f"{folder}/ishigami.jhofd")
-    ...     loaded = jhofd.load(f"{folder}/ishigami.jhofd")
-    >>> loaded.indices().equals(model.indices())
-    True
-    """
+def load(path: str | os.PathLike) -> tuple[list[Fitted], bool]:
+    """What `save` was given. Raises ValueError for a damaged, foreign or newer file."""
     with open(path, "rb") as file:
         problem = "is not a jhofd model, or is damaged or cut short"
         try:
@@ -188,7 +194,7 @@ def load(path: str | os.PathLike) -> Any:
             _require(record["format"] == FORMAT, f"its format is {record['format']!r}")
             problem = "is damaged"
             if record["version"] <= VERSION:
-                return _read_result(_Folder(archive), record)
+                return _read_fits(_Folder(archive), _upgraded(record)), record["several"]
         except MemoryError:
             raise
         except Exception as error:  # zipfile alone has half a dozen kinds for a damaged file
@@ -200,7 +206,17 @@ def load(path: str | os.PathLike) -> Any:
     )
 
 
-def _read_result(root: _Folder, record: Record) -> Model | Models:
+def _upgraded(record: Record) -> Record:
+    if record["version"] == 1:
+        record["rows"] |= VERSION_1["rows"]
+        for output in record["outputs"]:
+            output |= VERSION_1["output"]
+            if output["bootstrap"]:
+                output["bootstrap"] |= VERSION_1["bootstrap"]
+    return record
+
+
+def _read_fits(root: _Folder, record: Record) -> list[Fitted]:
     inputs, rows = record["inputs"], record["rows"]
     count = len(inputs["names"])
     shared: Record = {
@@ -218,14 +234,15 @@ def _read_result(root: _Folder, record: Record) -> Model | Models:
             dropped=rows["dropped"],
             missing=rows["missing"],
             reference=rows["reference"],
+            clusters=rows["clusters"],
         ),
     }
     bases = _read_bases(root / "bases", count)
-    first, *others = (
+    _require(record["outputs"], "it has no outputs")
+    return [
         _read_model(root / "outputs" / k, output, bases, shared)
         for k, output in enumerate(record["outputs"])
-    )
-    return Models((first, *others)) if record["several"] else first
+    ]
 
 
 @dataclass(frozen=True)
@@ -273,6 +290,7 @@ def _read_surrogate(
 def _read_bootstrap(folder: _Folder, record: Record, scale: float, bases: _Bases) -> Bootstrap:
     numbers = folder.read("numbers", "i", None)
     shape = len(numbers), len(record["terms"])
+    _require(record["rule"] in RULES, f"its intervals follow an unknown rule, {record['rule']!r}")
     return Bootstrap(
         surrogate=_read_surrogate(folder, record, scale, bases, len(numbers)),
         S=folder.read("S", "f", *shape),
@@ -280,12 +298,22 @@ def _read_bootstrap(folder: _Folder, record: Record, scale: float, bases: _Bases
         variance=folder.read("variance", "f", len(numbers)),
         numbers=numbers,
         failed=record["failed"],
+        seed=record["seed"],
+        rule=record["rule"],
     )
 
 
-def _read_model(folder: _Folder, record: Record, bases: _Bases, shared: Record) -> Model:
+def _read_conditional(folder: _Folder, inputs: int, drawn: bool) -> Conditional:
+    columns = folder.read_positions("columns", inputs, None)
+    estimate = folder.read("estimate", "f", 4, len(columns))
+    draws = folder.read("draws", "f", None, 3, len(columns)) if drawn else None
+    return Conditional(columns, estimate, draws)
+
+
+def _read_model(folder: _Folder, record: Record, bases: _Bases, shared: Record) -> Fitted:
     scale, path, drawn = float(record["scale"]), record["path"], record["bootstrap"]
-    return Model(
+    inputs = len(shared["encoding"].names)
+    return Fitted(
         target=record["target"],
         surrogate=_read_surrogate(folder, record, scale, bases),
         intercept=float(record["intercept"]),
@@ -303,5 +331,10 @@ def _read_model(folder: _Folder, record: Record, bases: _Bases, shared: Record) 
         ),
         best_pairs=[(tuple(pair), score) for pair, score in record["best_pairs"]],
         bootstrap=drawn and _read_bootstrap(folder / "bootstrap", drawn, scale, bases),
+        findings=tuple(record["findings"]),
+        detection_limit=float(record["detection_limit"]),
+        stored=_read_conditional(folder / "conditional", inputs, bool(drawn))
+        if record["conditional"]
+        else None,
         **shared,
     )

@@ -1,0 +1,1 @@
+"""First-order, total and Shapley indices of a function on a measure, whatever the dependence."""

@@ -1,0 +1,124 @@
+"""Which inputs depend on those that a function uses, as far as the rows can tell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+
+# The chance of linking any two independent inputs. A false link costs only a little precision.
+FALSE_LINKS = 0.05
+WAVES = 4
+MOST_LEVELS = 32
+ROWS_PER_PARTIAL = 3
+MOST_PARTIALS = 1000
+INPUTS_AT_ONCE = 256
+
+
+def critical_z(tests: int) -> float:
+    """The z-score that none of so many one-sided tests is likely to pass by chance."""
+    return -NormalDist().inv_cdf(FALSE_LINKS / max(1, tests))
+
+
+def _z_of_chi_square(statistic: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Wilson and Hilferty's normal approximation."""
+    freedom = np.maximum(freedom, 1)
+    variance = 2 / (9 * freedom)
+    return (np.cbrt(statistic / freedom) - 1 + variance) / np.sqrt(variance)
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Tests of independence between the inputs X (p, m), on rows worth `size` independent ones."""
+
+    X: np.ndarray
+    weights: np.ndarray
+    categorical: np.ndarray
+    size: float
+
+    def _features(self, i: int) -> np.ndarray:
+        """Orthonormal functions of an input, times the root weights. Ranks keep them bounded."""
+        gaps = np.isnan(self.X[i])
+        codes = np.unique(self.X[i], return_inverse=True)[1]
+        mass = np.bincount(codes, self.weights)
+        if self.categorical[i]:
+            raw = codes == np.argsort(-mass, kind="stable")[:MOST_LEVELS, None]
+        else:
+            rank = (mass.cumsum() - mass / 2)[codes]
+            raw = np.cos(np.pi * np.arange(1, WAVES + 1)[:, None] * rank)
+            raw = np.vstack([raw, gaps]) if gaps.any() else raw
+        centred = (raw - (raw @ self.weights)[:, None]) * np.sqrt(self.weights)
+        # Gram-Schmidt by QR keeps the smoothest function first.
+        basis, triangle = np.linalg.qr(centred.T)
+        return basis.T[abs(triangle.diagonal()) > 1e-6].astype(np.float32)
+
+    def _stacked(self, inputs: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Some inputs' features, and the matrix (inputs, features) of their owners."""
+        each = [self._features(i) for i in inputs]
+        owner = np.repeat(np.arange(len(each)), list(map(len, each)))
+        return np.concatenate(each), np.float32(owner == np.arange(len(each))[:, None])
+
+    def scores(self, some: Sequence[int], others: Sequence[int]) -> np.ndarray:
+        """z-scores (some, others) against independence."""
+        left, left_owner = self._stacked(some)
+        found = []
+        for start in range(0, len(others), INPUTS_AT_ONCE):
+            right, right_owner = self._stacked(others[start : start + INPUTS_AT_ONCE])
+            squares = self.size * (left @ right.T) ** 2
+            freedom = np.outer(left_owner.sum(1), right_owner.sum(1))
+            any_kind = _z_of_chi_square(left_owner @ squares @ right_owner.T, freedom)
+            monotone = np.sqrt(squares[np.ix_(left_owner.argmax(1), right_owner.argmax(1))])
+            found.append(np.where(freedom > 0, np.maximum(any_kind, monotone), 0))
+        return np.concatenate(found, 1)
+
+    @cached_property
+    def _plain(self) -> np.ndarray:
+        return ~self.categorical & ~np.isnan(self.X).any(1)
+
+    def partial_scores(self, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first inputs of `ranked`, and the z-scores of their partial correlations.
+
+        Two inputs can be independent until a third is known, as when that one is their sum.
+        """
+        inputs = ranked[self._plain[ranked]][
+            : min(MOST_PARTIALS, int(self.size / ROWS_PER_PARTIAL))
+        ]
+        values = self.X[inputs].astype(float)
+        values = (values - (values @ self.weights)[:, None]) * np.sqrt(self.weights)
+        values /= np.linalg.norm(values, axis=1, keepdims=True).clip(np.finfo(float).tiny)
+        precision = np.linalg.inv(values @ values.T + 1e-9 * np.eye(len(inputs)))
+        root = np.sqrt(precision.diagonal())
+        return inputs, abs(precision) / np.outer(root, root) * np.sqrt(self.size - len(inputs))
+
+
+def find_links(screen: Screen, active: list[int], most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The active inputs, then those that depend on them, strongest first and `most` in all.
+
+    Returns them with their matrix of z-scores, which is 0 where no dependence shows.
+    """
+    p = len(screen.X)
+    threshold = critical_z(4 * len(active) * p)
+    strength = screen.scores(active, range(p)).max(0)
+    strength[active] = np.inf
+    pool, partial = screen.partial_scores(np.argsort(-strength, kind="stable"))
+    with_active = partial[np.isin(pool, active)].max(0, initial=0)
+    strength[pool] = np.maximum(strength[pool], with_active)
+    count = max(len(active), min(most, int((strength > threshold).sum())))
+    inputs = np.argsort(-strength, kind="stable")[:count]
+    links = screen.scores(inputs.tolist(), inputs.tolist())
+    _, here, there = np.intersect1d(inputs, pool, return_indices=True)
+    at = np.ix_(here, here)
+    links[at] = np.maximum(links[at], partial[np.ix_(there, there)])
+    np.fill_diagonal(links, 0)
+    return inputs, np.where(links > threshold, links, 0)
+
+
+def connected(linked: np.ndarray) -> list[np.ndarray]:
+    """The connected sets of a symmetric boolean matrix."""
+    label = np.arange(len(linked))
+    while (
+        lower := np.minimum(label, np.where(linked, label, len(label)).min(1))
+    ).sum() < label.sum():
+        label = lower[lower]
+    return [np.flatnonzero(label == k) for k in np.unique(label)]
