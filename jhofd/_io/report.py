@@ -19,7 +19,7 @@ from .._data.columns import as_table
 from .._results.components import Term
 from .._results.model import Model
 from .._results.outputs import Models
-from .._results.summary import SHOWN_TERMS, largest, listing, notes, title, trust
+from .._results.summary import SHOWN_TERMS, largest_terms, listing, notes, title, trust
 from ..plot._canvas import HEIGHT, WIDTH, counted, height_of
 
 MAIN_EFFECTS, INTERACTIONS, DETAILED_OUTPUTS, LISTED_OUTPUTS = 6, 4, 3, 200
@@ -46,6 +46,12 @@ def _picture(caption: str, draw: Callable, *arguments: Any, height: float = HEIG
     return Picture(
         caption, f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
     )
+
+
+def largest(result: Model | Models) -> tuple[pd.DataFrame, list[str]]:
+    """The largest terms, and a line about the others if there are any."""
+    table = largest_terms(result)
+    return pd.DataFrame(dict(table.columns), table.labels), table.rest
 
 
 def _percent(share: float) -> str:

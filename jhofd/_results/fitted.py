@@ -1,6 +1,6 @@
 """What a fit found for one output, and the numbers that follow from it. It needs no pandas."""
 
-import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -20,6 +20,7 @@ Weigh = Callable[[list[Term]], np.ndarray]
 
 WEIGHTINGS = ("variance", "equal")
 FEWEST_IN_CURVE = 4
+NUMBER = re.compile(r"((?:(?<!\w)-)?\d+(?:\.\d+)?(?:[eE][-+]\d+)?)")
 
 
 @dataclass(frozen=True)
@@ -252,12 +253,14 @@ def curve_axis(outputs: Mapping[str, Fitted]) -> np.ndarray | None:
     names, fits = list(outputs), list(outputs.values())
     if len(names) < FEWEST_IN_CURVE:
         return None
-    start = os.path.commonprefix(names).rstrip("0123456789.+-")
-    end = os.path.commonprefix([name[::-1] for name in names])[::-1].lstrip("0123456789.")
-    try:
-        axis = np.array([float(name.removeprefix(start).removesuffix(end)) for name in names])
-    except ValueError:
+    # The numbers and the text round them alternate.
+    pieces = [NUMBER.split(name) for name in names]
+    if len({tuple(own[::2]) for own in pieces}) > 1:
         return None
+    numbers = np.array([own[1::2] for own in pieces], float)
+    if (moving := np.ptp(numbers, axis=0) > 0).sum() != 1:
+        return None
+    axis = numbers[:, moving.argmax()]
     if not ((np.diff(axis) > 0).all() or (np.diff(axis) < 0).all()):
         return None
     scale = np.array([fit.surrogate.scale for fit in fits])

@@ -98,6 +98,7 @@ class Model(Fitted):
         *,
         groups: Mapping[str, Iterable[Input]] | None = None,
         X: Any = None,
+        weights: Any = None,
     ) -> pd.DataFrame:
         """What knowing or fixing each input would do, as shares of the output's variance.
 
@@ -112,6 +113,7 @@ class Model(Fitted):
             groups: sets of inputs that count as one. An input in no group keeps its own row.
             X: rows of inputs on which to take the indices, in place of the fit's. A loaded model
                 needs them for `groups`, and one from a file of format 1 always does.
+            weights: sampling weights of the rows of X.
         """
         members = read_groups({} if groups is None else groups, self.encoding)
         player = np.arange(len(members), len(members) + len(self.names))
@@ -119,10 +121,12 @@ class Model(Fitted):
             player[inputs] = k
         listed = np.union1d(np.arange(len(members)), player)
         player = np.searchsorted(listed, player)
+        if X is None and weights is not None:
+            raise ValueError("weights are those of the rows of X: pass X too")
         if X is None and not members and self.conditional:
             found = self.conditional
         else:
-            found = self.conditional_on(self._measure(X), player)
+            found = self.conditional_on(self._measure(X, weights), player)
 
         def spread(values: np.ndarray) -> np.ndarray:
             every = np.zeros((*values.shape[:-1], len(listed)))
@@ -141,7 +145,7 @@ class Model(Fitted):
         names = [*members, *self.names]
         return frame(table, labelled((names[k] for k in listed), "group" if members else "input"))
 
-    def _measure(self, X: Any) -> Measure:
+    def _measure(self, X: Any, weights: Any) -> Measure:
         if X is None:
             if self.measure is None:
                 raise ValueError(
@@ -149,13 +153,16 @@ class Model(Fitted):
                     "pass the inputs, as in sensitivity(X=X)"
                 )
             return self.measure
-        values = self.encoding.read(X, "X").values
-        values = values[:, np.isfinite(self.predict_encoded(values))]
-        if (m := values.shape[1]) < FEWEST_ROWS:
-            raise ValueError(f"X has {m} complete rows, and the indices need {FEWEST_ROWS} or more")
+        values = self.encoding.read(X, "X", self.surrogate.columns.tolist()).values
+        w = np.ones(values.shape[1]) if weights is None else np.asarray(weights, float).ravel()
+        if len(w) != values.shape[1] or not (np.isfinite(w) & (w >= 0)).all():
+            raise ValueError("weights must hold a number, zero or more, for each row of X")
+        kept = np.isfinite(self.predict_encoded(values)) & (w > 0)
+        if kept.sum() < FEWEST_ROWS:
+            raise ValueError(f"X has {kept.sum()} usable rows, and the indices need {FEWEST_ROWS}")
         columns = np.delete(np.arange(len(self.names)), list(self.constant_inputs))
-        rows = self.encoding.standardise(values, columns)
-        return Measure(rows, np.full(m, 1 / m), columns[:, None].tolist())
+        rows = self.encoding.standardise(values[:, kept], columns)
+        return Measure(rows, w[kept] / w[kept].sum(), columns[:, None].tolist())
 
     def group_indices(
         self, groups: Mapping[str, Iterable[Input]], level: float = 0.95
@@ -211,7 +218,9 @@ class Model(Fitted):
 
     def predict(self, X: Any) -> np.ndarray:
         """The intercept plus all components at the rows of X, (m,); NaN for a missing input."""
-        return self.predict_encoded(self.encoding.read(X, "X").values)
+        return self.predict_encoded(
+            self.encoding.read(X, "X", self.surrogate.columns.tolist()).values
+        )
 
     def predict_encoded(self, values: np.ndarray) -> np.ndarray:
         """`predict`, for the values (inputs, m) that `encoding.read` gives."""
@@ -221,7 +230,7 @@ class Model(Fitted):
 
     def components(self, X: Any) -> pd.DataFrame:
         """Each term's component at the rows of X: a column for each term."""
-        rows = self.encoding.read(X, "X")
+        rows = self.encoding.read(X, "X", self.surrogate.columns.tolist())
         values = self.surrogate.components(
             self.encoding.standardise(rows.values, self.surrogate.columns)
         )

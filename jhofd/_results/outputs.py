@@ -108,7 +108,8 @@ class Models(Mapping[str, Model]):
 
     def predict(self, X: Any) -> np.ndarray:
         """Every output at the rows of X, (m, k)."""
-        values = self.models[0].encoding.read(X, "X").values
+        used = sorted({i for model in self.models for i in model.surrogate.columns.tolist()})
+        values = self.models[0].encoding.read(X, "X", used).values
         return np.stack([model.predict_encoded(values) for model in self.models], 1)
 
     def save(self, path: str | os.PathLike) -> None:

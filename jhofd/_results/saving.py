@@ -32,7 +32,8 @@ Record = dict[str, Any]
 
 # What a file of version 1 means by the keys that it lacks.
 VERSION_1: dict[str, Record] = {
-    "rows": {"clusters": 0},
+    "inputs": {"gaps": [], "pooled": {}, "times": {}},
+    "rows": {"clusters": 0, "gaps": {}, "infinite": 0},
     "output": {"findings": [], "detection_limit": 0.0, "conditional": False},
     "bootstrap": {"seed": 0, "rule": "normal"},
 }
@@ -95,6 +96,9 @@ def save(models: Sequence[Fitted], several: bool, path: str | os.PathLike) -> No
                 "names": encoding.names,
                 "named": encoding.named,
                 "levels": encoding.levels,
+                "gaps": encoding.gaps,
+                "pooled": encoding.pooled,
+                "times": encoding.times,
                 "constant": models[0].constant_inputs,
             },
             "rows": {
@@ -104,6 +108,8 @@ def save(models: Sequence[Fitted], several: bool, path: str | os.PathLike) -> No
                 "missing": rows.missing,
                 "reference": rows.reference,
                 "clusters": rows.clusters,
+                "gaps": rows.gaps,
+                "infinite": rows.infinite,
             },
             "several": several,
             "outputs": [_write_model(root / "outputs" / k, m) for k, m in enumerate(models)],
@@ -208,6 +214,7 @@ def load(path: str | os.PathLike) -> tuple[list[Fitted], bool]:
 
 def _upgraded(record: Record) -> Record:
     if record["version"] == 1:
+        record["inputs"] |= VERSION_1["inputs"]
         record["rows"] |= VERSION_1["rows"]
         for output in record["outputs"]:
             output |= VERSION_1["output"]
@@ -226,6 +233,9 @@ def _read_fits(root: _Folder, record: Record) -> list[Fitted]:
             centre=(root / "inputs").read("centre", "f", count),
             scale=(root / "inputs").read("scale", "f", count),
             levels={int(i): tuple(levels) for i, levels in inputs["levels"].items()},
+            gaps=tuple(inputs["gaps"]),
+            pooled={int(i): tuple(labels) for i, labels in inputs["pooled"].items()},
+            times={int(i): kind for i, kind in inputs["times"].items()},
         ),
         "constant_inputs": tuple(inputs["constant"]),
         "rows": Rows(
@@ -235,6 +245,8 @@ def _read_fits(root: _Folder, record: Record) -> list[Fitted]:
             missing=rows["missing"],
             reference=rows["reference"],
             clusters=rows["clusters"],
+            gaps=rows["gaps"],
+            infinite=rows["infinite"],
         ),
     }
     bases = _read_bases(root / "bases", count)

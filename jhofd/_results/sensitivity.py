@@ -13,7 +13,7 @@ from .._runtime.programs import Program
 from ..core.analysis.resampling import replicate_key, reweighted
 from .components import Bootstrap, Surrogate
 
-# With so many, the ends of an interval are known to a twentieth of their distance from the estimate.
+# With so many, an interval's width is known to about a twentieth.
 MOST_REPLICATES = 200
 
 
@@ -51,4 +51,5 @@ def conditional_of(
 
     categorical = np.isin(np.arange(len(encoding.names)), list(encoding.levels))
     function = _on_rows(surrogate, explained, measure)
-    return conditional_indices(measure, categorical, player, function, bootstrap and replicates)
+    drawn = replicates if bootstrap else None
+    return conditional_indices(measure, categorical, player, function, drawn)

@@ -87,7 +87,13 @@ def trust(result: Result, r2: str = "R²") -> list[str]:
 def _table_notes(fit: Fitted) -> Iterable[str]:
     if fit.rows.dropped:
         lost = "1 row was" if fit.rows.dropped == 1 else f"{fit.rows.dropped:,} rows were"
-        yield f"{lost} dropped for missing values ({by_column(fit.rows.missing)})."
+        cause = "missing values" + " or infinite outputs" * bool(fit.rows.infinite)
+        yield f"{lost} dropped for {cause} ({by_column(fit.rows.missing)})."
+    if fit.rows.gaps:
+        yield f"A missing value counts as a value of its input ({by_column(fit.rows.gaps)})."
+    if fit.encoding.pooled:
+        rare = {fit.names[i]: len(labels) for i, labels in fit.encoding.pooled.items()}
+        yield f"Rare labels are pooled as one ({by_column(rare)})."
     if fit.constant_inputs:
         yield f"Constant, and set aside: {listing(fit.names[i] for i in fit.constant_inputs)}."
 
@@ -228,7 +234,8 @@ def html_table(table: Excerpt) -> str:
         + "</tr>"
         for k, label in enumerate(table.labels)
     )
-    grid = f'<table class="dataframe"><thead><tr><th></th>{head}</tr></thead><tbody>{body}</tbody></table>'
+    grid = f"<thead><tr><th></th>{head}</tr></thead><tbody>{body}</tbody>"
+    grid = f'<table class="dataframe">{grid}</table>'
     return _paragraphs(table.heading) + grid + _paragraphs(table.rest)
 
 

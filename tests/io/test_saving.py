@@ -1,6 +1,5 @@
 import dataclasses
 import io
-import json
 import pickle
 import zipfile
 from pathlib import Path
@@ -37,8 +36,10 @@ def assert_same(a, b):
     """Field by field, so that a field added to a class fails here until the format holds it."""
     if dataclasses.is_dataclass(a):
         assert type(a) is type(b)
-        for field in dataclasses.fields(a):
-            assert_same(getattr(a, field.name), getattr(b, field.name))
+        names = {field.name for field in dataclasses.fields(a)}
+        # A model's rows give way to the indices that were worked out from them.
+        for name in names ^ {"measure", "stored", "conditional"} if "measure" in names else names:
+            assert_same(getattr(a, name), getattr(b, name))
     elif isinstance(a, np.ndarray):
         assert_array_equal(a, b, strict=True)
     elif isinstance(a, list | tuple):
@@ -93,13 +94,37 @@ def test_version_1_keeps_its_values():
     assert model.pair_scores()["load:heat"] == pytest.approx(49.376622)
 
 
-def test_the_writer_still_writes_version_1(tmp_path):
-    round_trip(jhofd.load(VERSION_1), tmp_path)
-    with np.load(VERSION_1) as old, np.load(tmp_path / "model") as new:
-        assert sorted(old) == sorted(new)
-        assert json.loads(old["model.json"]) == json.loads(new["model.json"])
-        for name in set(old) - {"model.json"}:
-            assert_array_equal(old[name], new[name], strict=True)
+def test_version_1_is_rewritten_whole(tmp_path):
+    old = jhofd.load(VERSION_1)
+    assert_same(round_trip(old, tmp_path), old)
+    assert old.bootstrap.rule == "normal"
+
+
+def test_version_1_gives_conditional_indices_on_rows(rng):
+    model = jhofd.load(VERSION_1)
+    with pytest.raises(ValueError, match=r"sensitivity\(X=X\)"):
+        model.sensitivity()
+    X = NEW_ROWS.sample(2000, replace=True, random_state=0).assign(
+        load=rng.uniform(10, 20, 2000), heat=rng.uniform(280, 320, 2000)
+    )
+    table = model.sensitivity(X=X)
+    assert table["shapley"].sum() == pytest.approx(model.S.sum())
+    assert table.loc["alloy", "first"] == pytest.approx(table.loc["alloy", "total"])
+    assert table.loc["load", "first"] < table.loc["load", "shapley"] < table.loc["load", "total"]
+    assert not table.loc["gauge"].any()
+
+
+def test_what_the_fit_noted_is_kept(models, tmp_path):
+    model = models["y"]
+    noted = dataclasses.replace(
+        model,
+        findings=("Rows repeat.",),
+        detection_limit=0.01,
+        rows=dataclasses.replace(model.rows, clusters=40, gaps={"a": 3}, infinite=1),
+        encoding=dataclasses.replace(model.encoding, pooled={1: ("x",)}, times={0: "date"}),
+        bootstrap=dataclasses.replace(model.bootstrap, seed=7),
+    )
+    assert_same(round_trip(noted, tmp_path), noted)
 
 
 @pytest.mark.parametrize("output", ["y", "flat", "noise"])
@@ -108,6 +133,7 @@ def test_a_model_is_restored_exactly(models, data, tmp_path, output):
     loaded = round_trip(model, tmp_path)
     assert_same(model, loaded)
     assert loaded.summary() == model.summary()
+    assert loaded.sensitivity().equals(model.sensitivity())
     assert loaded.indices().equals(model.indices())
     assert_array_equal(loaded.predict(X), model.predict(X))
     for term in model.terms:
@@ -143,6 +169,7 @@ def test_models_pickle(models, data):
     expected = models.predict(data[0])
     copy = pickle.loads(pickle.dumps(models))
     assert_same(models, copy)
+    assert copy[0].measure is None
     assert_array_equal(copy.predict(data[0]), expected)
 
 
@@ -171,7 +198,7 @@ def test_damage_is_never_silent(tmp_path):
     [
         ({"model.json": None}, "not a jhofd model"),
         ({"model.json": '{"format": "other"}'}, "not a jhofd model"),
-        ({"model.json": '{"format": "jhofd model", "version": 2}'}, "version 2.*upgrade"),
+        ({"model.json": '{"format": "jhofd model", "version": 99}'}, "version 99.*upgrade"),
         ({"model.json": '{"format": "jhofd model", "version": 1}'}, "is damaged"),
         ({"bases/knots.npy": None}, "is damaged.*knots"),
         ({"outputs/0/S.npy": npy(np.zeros(3))}, "S.npy has the wrong type or shape"),

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from oracle import by_term, correlated, distance
@@ -58,3 +60,75 @@ def test_groups_reach_every_output(models):
 
 def test_models_are_a_mapping(models):
     assert (9 in models, models.get("absent"), models[-1].target) == (False, None, "pair")
+
+
+def test_equal_weights_average_the_indices(models):
+    expected = np.mean([by_term(models[name])[0,] for name in ("line", "pair")])
+    row = models.aggregate(weights="equal").loc["x0"]
+    assert row["S"] == pytest.approx(expected)
+    assert row["high"] - row["low"] < 0.1
+    with pytest.raises(ValueError, match="weights"):
+        models.aggregate(weights="size")
+
+
+def test_the_summary_does_not_depend_on_units(models):
+    rescaled = jhofd.fit(X, Y | {"pair": 1024 * Y["pair"]}, bootstrap=100)
+    assert rescaled.summary() == models.summary()
+    assert (models.curve, models.weighting) == (None, "equal")
+    assert models.shares().loc["pair"].tolist() == pytest.approx(
+        models["pair"].importance()["share"]
+    )
+
+
+def test_only_a_curve_is_weighted_by_variance(models):
+    line, pair = models["line"], models["pair"]
+
+    def named(names, fits):
+        return jhofd.Models(tuple(replace(fit, target=name) for name, fit in zip(names, fits)))
+
+    times = ["T2 at -0.5 s", "T2 at 0 s", "T2 at 0.5 s", "T2 at 1 s", "T2 at 2 s", "T2 at 10 s"]
+    curve = named(times, [line] * 3 + [pair] * 3)
+    assert (curve.curve.tolist(), curve.weighting) == ([-0.5, 0, 0.5, 1, 2, 10], "variance")
+    assert named(times, [line, pair] * 3).curve is None
+    assert named("abcdef", curve.models).curve is None
+
+
+def test_notes_that_repeat_are_merged(models):
+    noted = [replace(m, findings=("Rows repeat.", f"Only {m.target}.")) for m in models.models]
+    text = jhofd.Models(tuple(noted)).summary()
+    assert text.count("Rows repeat.") == 1
+    assert "Every output: Rows repeat." in text
+    assert "pair: Only pair." in text
+
+
+def test_the_summary_needs_no_special_characters(models):
+    assert str(models).isascii()
+    assert str(models["pair"]).isascii()
+
+
+def test_contributions_add_up_to_the_prediction(models):
+    model = models["pair"]
+    found, components = model.contributions(X[:50]), model.components(X[:50])
+    np.testing.assert_allclose(
+        model.intercept + found.sum(axis=1), model.predict(X[:50]), atol=1e-5
+    )
+    own = components["x1:x2"] / 2 + components.get("x1", 0)
+    np.testing.assert_allclose(found["x1"], own)
+    assert not found["x3"].any()
+
+
+def test_a_column_and_a_pair_never_share_a_label(models):
+    model = models["pair"]
+    model = replace(model, encoding=replace(model.encoding, names=("a:b", "a", "b", "t:s")))
+    assert [model.label(term) for term in [(0,), (1, 2), (3,)]] == ["`a:b`", "a:b", "t:s"]
+    assert (model.term("a:b"), model.term("`a:b`"), model.term(["a:b"])) == ((1, 2), (0,), (0,))
+    assert model.group_indices({}).index.is_unique
+
+
+def test_an_input_that_was_not_found_is_bounded_by_what_could_be_missed(models):
+    model = replace(models["line"], detection_limit=0.02, r2=0.85)
+    for table in (model.importance(), model.sensitivity()):
+        row = table.loc["x3"]
+        assert (row["total"], row["total_high"]) == (0, 0.02)
+        assert row["total_bound"] == pytest.approx(0.17)
+    assert model.importance().loc["x3", ["high", "main_high"]].tolist() == [0.02, 0.02]

@@ -57,7 +57,7 @@ class Screen:
         """Some inputs' features, and the matrix (inputs, features) of their owners."""
         each = [self._features(i) for i in inputs]
         owner = np.repeat(np.arange(len(each)), list(map(len, each)))
-        return np.concatenate(each), np.float32(owner == np.arange(len(each))[:, None])
+        return np.concatenate(each), (owner == np.arange(len(each))[:, None]).astype(np.float32)
 
     def scores(self, some: Sequence[int], others: Sequence[int]) -> np.ndarray:
         """z-scores (some, others) against independence."""
