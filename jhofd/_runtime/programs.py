@@ -19,8 +19,8 @@ from .devices import default_device, link_lapack, own_devices
 
 T = TypeVar("T")
 
-# A program holds some hundreds of memory maps, and a process that runs out of them crashes.
-MOST_IN_MEMORY = 48
+# A program holds megabytes, and hundreds of memory maps: a process that runs out of those crashes.
+MOST_IN_MEMORY = 32
 # JAX's settings that change what a function traces to.
 SETTINGS = (
     "jax_enable_x64",
