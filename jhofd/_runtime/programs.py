@@ -51,10 +51,13 @@ class Program(Generic[T]):
 
     It is kept between runs if it is one of jhofd's named functions and nothing of the user's is in
     its static arguments or its pytrees' structure. It must read nothing else that can change.
+    A `vectorised` one is mostly elementwise maths, which repays a slower compilation on a CPU.
     """
 
-    def __init__(self, function: Callable[..., T], static: int = 0) -> None:
-        self._function, self._static = function, static
+    def __init__(
+        self, function: Callable[..., T], static: int = 0, vectorised: bool = False
+    ) -> None:
+        self._function, self._static, self._vectorised = function, static, vectorised
 
     def __call__(self, *arguments: Any) -> T:
         arrays = arguments[self._static :]
@@ -88,7 +91,7 @@ class Program(Generic[T]):
             if variant is None or afresh or _failed(variant.compiled):
                 # Hosts compile together, so one must not find on disk what another lacks.
                 name = self._name() if jax.process_count() == 1 else None
-                path = cache.locate((name, signature)) if name else None
+                path = cache.locate((name, self._vectorised, signature)) if name else None
                 variant = None if afresh or path is None else _load(path, device)
                 if variant is None:
                     arrays = jax.tree.unflatten(structure, [_abstract(*form) for form in forms])
@@ -114,7 +117,7 @@ class Program(Generic[T]):
 
         function.__name__ = getattr(self._function, "__name__", "program")
         traced = jax.jit(function).trace(*arrays)
-        lowered, options = traced.lower(), _compiler_options(device.platform)
+        lowered, options = traced.lower(), _compiler_options(device.platform, self._vectorised)
         shapes = jax.tree.map(lambda a: _abstract(*_form(a, device)), traced.out_info)
         pool = ThreadPoolExecutor(1)
         compiled: Future = pool.submit(lowered.compile, options)
@@ -124,12 +127,14 @@ class Program(Generic[T]):
         return _Variant(shapes, compiled)
 
 
-def _compiler_options(platform: str) -> dict[str, Any]:
+def _compiler_options(platform: str, vectorised: bool) -> dict[str, Any]:
     """Skip the compiler's work that lengthens a first call and does not shorten later ones."""
     if platform == "gpu":
         return {"xla_gpu_enable_triton_gemm": False}
     if platform != "cpu":
         return {}
+    if vectorised:
+        return {"xla_cpu_prefer_vector_width": 512}
     if jax.__version_info__ < (0, 11):
         return {"xla_cpu_use_fusion_emitters": False}
     return {"xla_backend_optimization_level": 1}
