@@ -277,7 +277,7 @@ class Encoding:
             if len(rows := np.flatnonzero(values[i] == UNSEEN)):
                 unseen[i] = f"the label {labels[given[rows[0]]]!r} in {found.where(i, rows[0])}"
         if (fill or self.gaps) and not found.finite:
-            for i in sorted(set(np.flatnonzero(np.isnan(values).any(1))) - set(self.gaps)):
+            for i in sorted(set(np.flatnonzero(np.isnan(values).any(1)).tolist()) - set(self.gaps)):
                 rows = np.flatnonzero(np.isnan(values[i]))
                 values[i, rows] = UNSEEN if i in self.levels else self.centre[i]
                 unseen.setdefault(i, f"a missing value in {found.where(i, rows[0])}")
