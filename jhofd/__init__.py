@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import core, plot, problems
     from ._fit import fit
+    from ._io.reading import read_table
     from ._results.model import Model
     from ._results.outputs import Models, load
     from ._studies.replicate import replicate
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Basis", "Fourier", "Law", "Model", "Models", "Polynomial", "Splines", "Study",
-    "core", "fit", "load", "plot", "problems", "replicate",
+    "core", "fit", "load", "plot", "problems", "read_table", "replicate",
 ]  # fmt: skip
 
 # Names load on first use, so that `import jhofd` and `jhofd --help` do not wait for JAX.
@@ -24,6 +25,7 @@ _HOMES = {
     "Law": "law",
     "Model": "_results.model",
     "Models": "_results.outputs",
+    "read_table": "_io.reading",
     "replicate": "_studies.replicate",
     "load": "_results.outputs",
     "Study": "_studies.study",

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import jhofd
-from jhofd.sklearn import EXPECTED_FAILED_CHECKS, HOFDRegressor
+from jhofd.sklearn import EXPECTED_FAILED_CHECKS, HOFDClassifier, HOFDRegressor
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,9 @@ def data():
     return tuple(map(np.asarray, jhofd.problems.ishigami().sample(0, 1000)))
 
 
-@parametrize_with_checks([HOFDRegressor()], expected_failed_checks=lambda _: EXPECTED_FAILED_CHECKS)
+@parametrize_with_checks(
+    [HOFDRegressor(), HOFDClassifier()], expected_failed_checks=lambda _: EXPECTED_FAILED_CHECKS
+)
 def test_conventions(estimator, check):
     check(estimator)
 
@@ -51,16 +53,41 @@ def test_data_frames_keep_their_names_and_categories(data):
     assert sorted(regressor.model_.labels[:3]) == ["code", "word", "x"]
     assert list(regressor.feature_names_in_) == ["x", "word", "code"]
     assert_allclose(regressor.predict(X), y, atol=0.02)
-    with pytest.raises(ValueError, match="NaN in column 'word'"):
-        regressor.predict(X.assign(word=None))
+    for unseen in (None, "level"):
+        with pytest.warns(UserWarning, match="column 'word'.* never saw"):
+            predicted = regressor.predict(X.assign(word=unseen))
+        assert_allclose(predicted, y - 2 * (x[1] > 0) + 2 * np.mean(x[1] > 0), atol=0.05)
 
 
-def test_outputs_count_by_their_variances(data):
+def test_a_gap_is_a_value_and_drops_no_row(data):
+    X = np.where((np.arange(1000) < 30)[:, None] & [True, False, False], np.nan, data[0])
+    y = X[:, 1] + np.nan_to_num(X[:, 0], nan=5)
+    regressor = HOFDRegressor().fit(X, y)
+    assert regressor.model_.rows.used == 1000
+    assert_allclose(regressor.predict(X), y, atol=0.05)
+
+
+def test_clusters_reach_the_fit_by_position(data):
+    sites = pd.Series(np.arange(1000) % 50)[::-1]
+    regressor = HOFDRegressor().fit(pd.DataFrame(data[0]), data[1], clusters=sites)
+    assert regressor.model_.rows.clusters == 50
+
+
+def test_the_classifier_gives_probabilities(data, rng):
+    X = data[0]
+    chance = 1 / (1 + np.exp(-2 * X[:, 0]))
+    classifier = HOFDClassifier().fit(X, np.where(rng.random(1000) < chance, "pass", "fail"))
+    assert (list(classifier.classes_), classifier.model_.target) == (["fail", "pass"], "pass")
+    assert np.mean(abs(classifier.predict_proba(X) - np.c_[1 - chance, chance])) < 0.03
+    assert classifier.predict([[-3, 0, 0], [3, 0, 0]]).tolist() == ["fail", "pass"]
+
+
+def test_outputs_count_equally_whatever_their_units(data):
     X = data[0]
     Y = X[:, :2] / X[:, :2].std(0) * [[1, 3]]
     regressor = HOFDRegressor().fit(X, Y)
     assert_allclose(regressor.predict(X), Y, atol=0.01)
-    assert_allclose(regressor.feature_importances_, [0.1, 0.9, 0], atol=1e-3)
+    assert_allclose(regressor.feature_importances_, [0.5, 0.5, 0], atol=1e-3)
     assert regressor.fit(X, Y[:, :1]).predict(X).shape == (1000, 1)
 
 

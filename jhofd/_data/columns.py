@@ -123,7 +123,7 @@ def read_columns(
 
     from .kinds import as_numbers, as_times, kind_of
 
-    remedy = "correct it" + ", or give the column the dtype 'category'" * (what == "X")
+    remedy = "correct it" + ", or give the column the dtype 'category'" * (kinds is None)
     found = Columns(np.empty(table.shape[::-1]), names, {}, index, named)
     for i, (_, column) in enumerate(pd.DataFrame(table).items()):
         column, place = column.infer_objects(), f"{what} column {names[i]!r}"

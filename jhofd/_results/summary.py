@@ -209,7 +209,8 @@ def excerpts(result: Result, r2: str = "R²") -> list[Excerpt]:
     return [table for table in [*first, largest_terms(result)] if table.labels]
 
 
-def _lines(table: Excerpt) -> list[str]:
+def text_lines(table: Excerpt) -> list[str]:
+    """An excerpt for a terminal."""
     labels = ["", *map(printable, table.labels)]
     lines = [label.ljust(max(map(len, labels))) for label in labels]
     for name, values in table.columns:
@@ -220,7 +221,7 @@ def _lines(table: Excerpt) -> list[str]:
 
 def as_text(result: Result) -> str:
     """The summary for a terminal. Its own words are ASCII, which every code page has."""
-    tables = map(_lines, excerpts(result, "R^2"))
+    tables = map(text_lines, excerpts(result, "R^2"))
     blocks = [[title(result)], *tables, trust(result, "R^2"), notes(result)]
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
 

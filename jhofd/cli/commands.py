@@ -1,19 +1,25 @@
 """What each command does."""
 
+import sys
 import textwrap
-import warnings
 from argparse import Namespace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import jhofd
 
-from .._results.summary import listing, printable
+from .._data.options import warn
+from .._results.summary import listing
+from .answers import Answers
+from .columns import CLUSTERS
 from .interrupts import clean_up_first
-from .loading import load_inputs, load_job
-from .writing import as_csv, as_json, check_paths, write_text
+from .loading import Job, load_inputs, load_job
+from .writing import as_csv, check_paths, write_text
 
+RESULT_FILES = ("csv", "shares", "sensitivity", "save", "json", "report")
 DEMO_ROWS = 1000
 DEMO_BEFORE = f"""\
 How far does a river rise above its dyke? Here are {DEMO_ROWS:,} runs of a flood model
@@ -44,46 +50,64 @@ def demo(options: Namespace) -> None:
 
 def fit(options: Namespace) -> None:
     """Fit a table, write the files asked for, and print the summary."""
-    check_paths(
-        [options.file, options.y_file, options.reference],
-        {f"--{name}": getattr(options, name) for name in ("csv", "json", "save", "report")},
-    )
+    paths = {f"--{name}": getattr(options, name) for name in RESULT_FILES}
+    check_paths([options.file, options.y_file, options.reference, options.law], paths)
     job = load_job(options)
-    X, y, weights, set_aside = job.data
-    extra_notes = _set_aside_notes(set_aside)
-    for note in extra_notes:
-        warnings.warn(f"{note} To choose the inputs yourself, use --inputs.", stacklevel=1)
-    result = jhofd.fit(
-        X,
-        y,
+    for reason, note in _set_aside_notes(job).items():
+        if reason == CLUSTERS:
+            warn(f"{note} If the rows are independent, use --ignore.")
+        else:
+            warn(f"{note} To choose the inputs yourself, use --inputs.")
+    run = partial(
+        jhofd.fit,
+        job.data.X,
+        job.data.y,
         order=options.order,
         reference=job.reference,
-        weights=weights,
-        bootstrap=options.bootstrap,
+        weights=job.data.weights,
         seed=options.seed,
         pairs=job.pairs,
         exclude=job.exclude,
         missing=options.missing,
+        infinite=options.infinite,
         progress=not options.quiet,
+        **({} if job.data.clusters is None else {"clusters": job.data.clusters}),
     )
-
+    watched = sys.stderr.isatty() and not options.quiet
+    if options.bootstrap and (watched or any(paths.values())):
+        # These stand until the intervals come, so that an interrupted bootstrap loses only itself.
+        early = _write_results(run(), job, options)
+        if watched:
+            print(f"{early.result}\n", file=sys.stderr)
     # Files come first, so that a reader who closes the pipe early does not lose them.
+    answers = _write_results(run(bootstrap=options.bootstrap), job, options)
+    if not options.quiet:
+        print(answers.result, flush=True)
+        for block in answers.blocks():
+            print(f"\n{block}", flush=True)
+
+
+def _write_results(result: "jhofd.Model | jhofd.Models", job: Job, options: Namespace) -> Answers:
+    """Write the files asked for, the quickest first."""
+    sides = {"above": options.above, "below": options.below}
+    answers = Answers(result, job.groups, {k: v for k, v in sides.items() if v is not None})
+    if options.csv:
+        write_text(options.csv, as_csv(result.indices()))
+    if options.shares:
+        write_text(options.shares, as_csv(answers.outputs.shares()))
+    if options.sensitivity:
+        write_text(options.sensitivity, as_csv(answers.sensitivity()))
     if options.save:
         with clean_up_first():
             result.save(options.save)
-    if options.csv:
-        write_text(options.csv, as_csv(result.indices()))
     if options.json:
-        write_text(options.json, as_json(result, job.groups, set_aside))
+        write_text(options.json, answers.as_json(job.data.set_aside))
     if options.report:
         from .._io.report import render_report  # matplotlib is slow to import
 
-        write_text(options.report, render_report(result, X, y, extra_notes))
-    if not options.quiet:
-        print(result)
-        if job.groups:
-            table = result.group_indices(job.groups).rename(index=printable)
-            print("\n" + table.to_string(float_format="{:z.3f}".format))
+        notes = list(_set_aside_notes(job).values())
+        write_text(options.report, render_report(result, job.data.X, job.data.y, notes))
+    return answers
 
 
 def predict(options: Namespace) -> None:
@@ -91,22 +115,33 @@ def predict(options: Namespace) -> None:
     check_paths([options.model, options.file], {"--csv": options.csv})
     result = jhofd.load(options.model)
     models = [result] if isinstance(result, jhofd.Model) else result.models
-    X = load_inputs(options.file, options.sheet, models[0].encoding)
+    X = load_inputs(options, models[0].encoding)
     table = pd.DataFrame(result.predict(X), X.index, [model.target for model in models])
     if gaps := table.isna().any(axis=1).sum():
-        warnings.warn(
-            f"{gaps} of {len(table)} rows lack an input that the model uses, so have no prediction",
-            stacklevel=1,
+        warn(
+            f"{gaps} of {len(table)} rows lack an input that the model uses, so have no prediction"
         )
-    if options.csv:
-        write_text(options.csv, as_csv(table))
+    _print_or_write(table, options.csv)
+
+
+def design(options: Namespace) -> None:
+    """Print or write the runs to make, numbered so that a file of outputs can name them."""
+    check_paths([options.law], {"--csv": options.csv})
+    runs = jhofd.Law.read(options.law).design(options.runs, options.seed)
+    key = "run id" if "run" in runs else "run"
+    _print_or_write(runs.set_axis(pd.RangeIndex(1, len(runs) + 1, name=key)), options.csv)
+
+
+def _print_or_write(table: pd.DataFrame, path: Path | None) -> None:
+    if path:
+        write_text(path, as_csv(table))
     else:
         print(as_csv(table), end="")
 
 
-def _set_aside_notes(set_aside: dict[str, str]) -> list[str]:
+def _set_aside_notes(job: Job) -> dict[str, str]:
     """A sentence for each reason."""
     names: dict[str, list[str]] = {}
-    for name, reason in set_aside.items():
+    for name, reason in job.data.set_aside.items():
         names.setdefault(reason, []).append(name)
-    return [f"Set aside as {reason}: {listing(found)}." for reason, found in names.items()]
+    return {reason: f"Set aside as {reason}: {listing(found)}." for reason, found in names.items()}

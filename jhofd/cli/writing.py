@@ -1,23 +1,15 @@
-"""Where results may be written, and their CSV and JSON forms."""
+"""Where results may be written, and their CSV form."""
 
 import csv
-import json
-import math
 import os
 from collections.abc import Iterable, Mapping
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from .._results.model import Model
-from .._results.outputs import Models
-from .._results.summary import notes, printable
+from .._results.summary import printable
 from .._runtime.files import replacing
 from .interrupts import clean_up_first
-
-Groups = Mapping[str, list[str]]
 
 
 def check_paths(inputs: Iterable[Path | None], outputs: Mapping[str, Path | None]) -> None:
@@ -60,6 +52,8 @@ def write_text(path: Path, text: str) -> None:
 def as_csv(table: pd.DataFrame) -> str:
     """The table, with labels that neither a terminal nor a spreadsheet will act on."""
     inert = table.rename(index=_inert, columns=_inert)
+    for name in inert.select_dtypes(exclude=["number", "bool"]):
+        inert[name] = inert[name].astype(object).map(_inert)
     return inert.to_csv(quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
 
 
@@ -68,42 +62,3 @@ def _inert(label: object) -> object:
         return label
     text = printable(label)
     return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + text
-
-
-def as_json(result: Model | Models, groups: Groups, set_aside: Mapping[str, str]) -> str:
-    """The result, in the same shape for one output as for several."""
-    models = [result] if isinstance(result, Model) else result.models
-    rows = models[0].rows
-    content = {
-        "jhofd": version("jhofd"),
-        "inputs": result.names,
-        "set_aside": set_aside,
-        "rows": {key: getattr(rows, key) for key in ("used", "effective", "dropped", "reference")},
-        "outputs": [_output(model, groups) for model in models],
-    }
-    if isinstance(result, Models):
-        content["aggregate"] = _records(result.aggregate())
-    return json.dumps(content, indent=1) + "\n"
-
-
-def _output(model: Model, groups: Groups) -> dict[str, Any]:
-    members = [[model.names[i] for i in term] for term in model.terms]
-    return {
-        "target": model.target,
-        "r2": _finite(model.r2),
-        "unexplained": model.unexplained,
-        "indices": _records(model.indices().assign(inputs=members)),
-        "importance": _records(model.importance()),
-        "groups": _records(model.group_indices(groups)) if groups else [],
-        "notes": notes(model),
-    }
-
-
-def _records(table: pd.DataFrame) -> list[dict]:
-    rows = table.reset_index().to_dict("records")
-    return [{key: _finite(value) for key, value in row.items()} for row in rows]
-
-
-def _finite(value: object) -> object:
-    """JSON has no NaN."""
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -66,7 +66,7 @@ def test_fit_prints_and_writes_the_librarys_result(run, table):
     table.rename_axis("run").to_csv("runs.csv")
     status, out, err = run(
         "fit runs.csv --target Y --bootstrap 10 --seed 3 --group ac=a,4 "
-        "--csv i.csv --json i.json --save model --report page.html"
+        "--csv i.csv --sensitivity s.csv --json i.json --save model --report page.html"
     )
     model = jhofd.fit(table[["a", "b", "c"]], table["y"], bootstrap=10, seed=3)
     assert status == 0
@@ -86,11 +86,22 @@ def test_fit_prints_and_writes_the_librarys_result(run, table):
     assert output["groups"][0]["S"] == pytest.approx(joint, abs=1e-3)
     assert f"ac {joint:.3f}" in " ".join(out.split())
 
+    by_input = pd.read_csv("s.csv", index_col="input")
+    exact = [[0.314, 0.558], [0.442, 0.442], [0, 0.244]]
+    assert_allclose(by_input[["first", "total"]], exact, atol=0.05)
+    assert_allclose([row["shapley_low"] for row in output["sensitivity"]], by_input["shapley_low"])
+    assert "a {first:.3f} {total:.3f}".format(**by_input.loc["a"]) in " ".join(out.split())
+    assert [row["group"] for row in output["group_sensitivity"]] == ["ac", "b"]
+
 
 def test_several_targets_with_names_that_stay_text(run, table):
     names = ["=1+1", "[red]\x1b[31m", "<b>$x^", "@y", "-z"]
     table.assign(z=table["a"]).set_axis(names, axis=1).to_csv("runs.csv", index=False)
-    status, out, _ = run("fit runs.csv --target 4-5 --group g=3 --csv i.csv --json i.json --save m")
+    status, out, _ = run(
+        "fit runs.csv --target 4-5 --group g=3 --csv i.csv --json i.json --save m",
+        "--shares",
+        "s.csv",
+    )
     assert status == 0
     assert "\x1b" not in out
     assert all(name in out for name in ["=1+1", r"[red]\x1b[31m", "<b>$x^"])
@@ -100,6 +111,10 @@ def test_several_targets_with_names_that_stay_text(run, table):
     content = json.loads(Path("i.json").read_text())
     assert content["inputs"] == names[:3]
     assert sum(row["S"] for row in content["aggregate"]) == pytest.approx(1, abs=0.01)
+    shares = pd.read_csv("s.csv", index_col="output")
+    assert shares.loc["'-z", "'=1+1"] == pytest.approx(1, abs=1e-3)
+    assert content["shares"]["-z"]["=1+1"] == pytest.approx(1, abs=1e-3)
+    assert content["equal_aggregate"][0]["S"] == pytest.approx((1 + 0.314) / 2, abs=0.03)
     assert run("predict m runs.csv")[1].startswith(""""line","'@y","'-z"\n""")
 
 
@@ -122,16 +137,37 @@ def test_options_reach_the_library(run, received, table):
 def test_salib_files_are_matched_row_by_row(run, received, table):
     np.savetxt("X.txt", table[["a", "b", "c"]])
     np.savetxt("Y.txt", table["y"], header="made by a solver\nversion two")
-    assert run("fit X.txt Y.txt --ignore -1")[0] == 0
+    assert run("fit X.txt Y.txt --quiet --ignore -1")[0] == 0
     assert (list(received["X"]), list(received["y"])) == (["x1", "x2"], ["y"])
     assert_allclose(received["y"]["y"], table["y"])
 
     np.savetxt("Y.txt", table[["a", "y"]])
-    assert run("fit X.txt Y.txt --target 2")[0] == 0
+    assert run("fit X.txt Y.txt --quiet --target 2")[0] == 0
     assert (list(received["X"]), list(received["y"])) == (["x1", "x2", "x3"], ["y2"])
 
     np.savetxt("Y.txt", table["y"][1:])
     assert "1,000 rows but Y.txt has 999" in run("fit X.txt Y.txt")[2]
+
+
+def test_reading_options_clusters_and_failed_runs(run, received):
+    Path("X.txt").write_text("1:2\n3:4\n" + "1,234:7\n" * 3)
+    Path("Y.txt").write_text("9\n" + "inf\n" * 3)
+    line = "fit X.txt Y.txt --sep : --decimal , --header 2,1 --clusters 4 --infinite drop --quiet"
+    assert run(line) == (0, "", "")
+    assert received["X"].to_dict("list") == {"3": [1.234] * 3}
+    assert received["y"].to_dict("list") == {"9": [np.inf] * 3}
+    assert list(received["clusters"]) == [7] * 3
+    assert (received["missing"], received["infinite"]) == ("auto", "drop")
+
+
+def test_an_interrupted_bootstrap_loses_only_itself(run, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("jhofd._fit.run_bootstrap", interrupt)
+    assert run("fit runs.csv --target y --bootstrap 10 --csv i.csv --save model")[0] == 130
+    assert list(pd.read_csv("i.csv")) == ["term", "S", "structural", "correlative"]
+    assert jhofd.load("model").labels[0] == "b"
 
 
 def test_a_warning_is_one_line(run, table):
@@ -163,6 +199,29 @@ def test_a_model_of_an_array_takes_columns_by_position(run, table):
     assert "needs exactly 3" in run("predict model runs.csv")[2]
 
 
+def test_a_design_goes_back_into_the_fit(run, received):
+    Path("law.toml").write_text(
+        '[inputs]\nLoad = {law = "uniform", low = 2, high = 3}\nsign = ["=a", "-b"]'
+    )
+    assert run("design law.toml --runs 40 --seed 1 --csv X.csv") == (0, "", "")
+    assert run("design law.toml -n 40 --seed 1")[1] == Path("X.csv").read_text()
+    assert set(pd.read_csv("X.csv")["sign"]) == {"'=a", "'-b"}
+    design = jhofd.Law.read("law.toml").design(40, seed=1)
+    pd.DataFrame({"run": range(1, 41), "y": design["Load"]})[::-1].to_csv("Y.csv", index=False)
+    assert run("fit X.csv Y.csv --law law.toml --quiet")[0] == 0
+    assert received["X"].to_numpy().tolist() == design.to_numpy().tolist()
+    assert_array_equal(received["y"]["y"], design["Load"])
+    assert received["reference"].names == ("Load", "sign")
+    assert "an input 'Load' that FILE lacks" in run("fit runs.csv --target y --law law.toml")[2]
+
+
+def test_a_salib_problem_names_the_columns(run, received, table):
+    Path("problem.txt").write_text("".join(f"{name} -4 4\n" for name in "pqr"))
+    np.savetxt("X.txt", table)
+    assert run("fit X.txt --target -1 --law problem.txt --quiet")[0] == 0
+    assert list(received["X"]) == ["p", "q", "r"]
+
+
 def test_demo(run, received):
     status, out, _ = run("demo")
     X, y = jhofd.problems.flood().sample(0, commands.DEMO_ROWS)
@@ -181,6 +240,9 @@ def test_demo(run, received):
         ("fit runs.csv b --target y", "join them with commas"),
         ("fit runs.csv runs.csv", "both files have a column 'a'"),
         ("fit runs.csv --target y --weights a,b", "must be one column"),
+        ("fit runs.csv --target c,y --above 1", "a threshold needs one target"),
+        ("fit runs.csv --target y --sep ;;", "sep must be one character"),
+        ("design new.csv -n 9 --csv new.csv", "replace the input new.csv"),
         ("fit runs.csv --target y --pair a", "not a pair"),
         ("fit runs.csv --target y --exclude a,y", "'y', which is not an input"),
         ("fit runs.csv --target y --group a,b", "not a group"),

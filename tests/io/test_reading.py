@@ -193,7 +193,7 @@ def test_row_names_with_no_name_of_their_own(read):
     assert table.to_dict("list") == {"unnamed1": [1, 2], "a": [0.5, 1.5], "y": [2, 3]}
 
 
-@pytest.mark.parametrize("units", ["m,,kN", "1,-,[kN]"])
+@pytest.mark.parametrize("units", ["m,,kN", "-,-,[kN]"])
 def test_a_row_of_units(read, units):
     with pytest.warns(UserWarning, match="line 2 was skipped as a row of units"):
         table = read(f"a,b,y\n{units}\n1.5,2,3\n2.5,3,4\n")
@@ -357,7 +357,9 @@ def test_a_damaged_sheet(tmp_path):
         read_table(tmp_path / "t.csv", sheet="data")
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.xls", "t.parquet", "t.csv", "t.npy", "t.gz", "t.zip"])
+@pytest.mark.parametrize(
+    "name", ["t.xlsx", "t.xls", "t.parquet", "t.csv", "t.npy", "t.gz", "t.zip"]
+)
 def test_damaged_files(tmp_path, name):
     (tmp_path / name).write_bytes(np.random.default_rng(0).bytes(2000))
     with pytest.raises(ValueError, match=name):

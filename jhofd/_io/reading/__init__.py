@@ -62,8 +62,8 @@ def read_table(
     try:
         match path.suffix.lower():
             case ".xlsx" | ".xlsm":
-                rows, merged = read_sheet(path, sheet)
-                table = _table(*find_layout(rows, header, "row"), decimal, None)
+                cells, merged = read_sheet(path, sheet)
+                table = _table(*find_layout(cells, header, "row"), decimal, None)
                 refuse_merged(merged, table.index)
                 return table
             case ".xls" | ".xlsb" | ".ods":

@@ -53,7 +53,7 @@ class Layout:
     def is_words(self, row: Row) -> bool:
         """Whether the row has words where the data have numbers."""
         numbers, words = self.count(row.cells)
-        return words > numbers if self.numeric else self.sample.count(row.cells) < 2
+        return words > numbers or not self.numeric
 
     def is_data(self, row: Row) -> bool:
         """Whether the row has a number wherever the data do."""
@@ -66,9 +66,9 @@ class Layout:
         return complete and self.is_words(row) and not self.is_comment(row)
 
     def is_units(self, row: Row) -> bool:
-        """Whether a row below the names has words, and no number but the unit 1."""
+        """Whether a row below the names has words, and no number."""
         wordy = self.fits(row.cells) and self.is_words(row) and not self.is_comment(row)
-        return wordy and not has_number(set(row.cells) - {"1"})
+        return wordy and not has_number(row.cells)
 
     def is_comment(self, row: Row) -> bool:
         """Whether the row is marked as a comment. With no space, "#a" could be a name."""
@@ -120,8 +120,8 @@ def _find_header(top: list[Row], layout: Layout) -> tuple[int | None, int]:
     titled = not (layout.is_header(top[0]) or layout.is_data(top[0]) or top[0].comment)
     for k, (row, below) in enumerate(zip(top, [*top[1:], top[-1]])):
         if layout.is_header(row):
-            if not layout.numeric:
-                return k, k + 1
+            if not layout.numeric:  # among labels alone, names are a row that never comes again
+                return (k, k + 1) if layout.sample.count(row.cells) < 2 else (None, k)
             # Right below the names come units, but an empty line sets off a title.
             if found is None or top[k - 1].line < row.line - 1 or not layout.is_words(top[k - 1]):
                 found = k
