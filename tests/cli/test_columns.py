@@ -127,11 +127,12 @@ def test_real_inputs_stay(name, values):
     ("values", "options", "message"),
     [
         (
-            [*map(str, range(N - 1)), "oops"],
+            [*map(str, range(N, 1, -1)), "oops"],
             {},
             "column 'a' must be numeric.* line 31 holds 'oops'",
         ),
         ([f"({k}.5)" for k in range(N)], {}, "line 2 .and 29 more. holds '.0.5.'"),
+        (["1", "2", "2", "2?"], {}, "line 5 .* holds '2.': correct it, or mark"),
         (["AA", "Aa", "AA"], {}, "has 'AA', but line 3 .* holds 'Aa'"),
         ([1], {"clusters": "y"}, "'y' is a target"),
         ([1], {"inputs": "a,y"}, "'y' is a target"),
