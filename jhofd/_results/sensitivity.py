@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -50,6 +51,6 @@ def conditional_of(
             yield weights, _on_rows(bootstrap.replicate(k), bootstrap.S[k].sum(), measure)
 
     categorical = np.isin(np.arange(len(encoding.names)), list(encoding.levels))
-    function = _on_rows(surrogate, explained, measure)
+    on_rows = partial(_on_rows, surrogate, explained)
     drawn = replicates if bootstrap else None
-    return conditional_indices(measure, categorical, player, function, drawn)
+    return conditional_indices(measure, categorical, player, on_rows(measure), drawn, on_rows)

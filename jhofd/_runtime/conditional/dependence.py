@@ -1,6 +1,6 @@
 """Which inputs depend on those that a function uses, as far as the rows can tell."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -14,6 +14,12 @@ MOST_LEVELS = 32
 ROWS_PER_PARTIAL = 3
 MOST_PARTIALS = 1000
 INPUTS_AT_ONCE = 256
+GLANCE = 256
+# The share of an input's variance that a linear tie may leave unexplained.
+LINEAR_SLACK = 1e-8
+
+# An input, and some others of which it is a function.
+Tie = tuple[int, list[int]]
 
 
 def critical_z(tests: int) -> float:
@@ -26,6 +32,12 @@ def _z_of_chi_square(statistic: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     freedom = np.maximum(freedom, 1)
     variance = 2 / (9 * freedom)
     return (np.cbrt(statistic / freedom) - 1 + variance) / np.sqrt(variance)
+
+
+def _correlation(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    values = (X - (X @ weights)[:, None]) * np.sqrt(weights)
+    values /= np.linalg.norm(values, axis=1, keepdims=True).clip(np.finfo(float).tiny)
+    return values @ values.T
 
 
 @dataclass(frozen=True)
@@ -84,18 +96,20 @@ class Screen:
         inputs = ranked[self._plain[ranked]][
             : min(MOST_PARTIALS, int(self.size / ROWS_PER_PARTIAL))
         ]
-        values = self.X[inputs].astype(float)
-        values = (values - (values @ self.weights)[:, None]) * np.sqrt(self.weights)
-        values /= np.linalg.norm(values, axis=1, keepdims=True).clip(np.finfo(float).tiny)
-        precision = np.linalg.inv(values @ values.T + 1e-9 * np.eye(len(inputs)))
+        precision = np.linalg.inv(
+            _correlation(self.X[inputs], self.weights) + LINEAR_SLACK * np.eye(len(inputs))
+        )
         root = np.sqrt(precision.diagonal())
         return inputs, abs(precision) / np.outer(root, root) * np.sqrt(self.size - len(inputs))
 
 
-def find_links(screen: Screen, active: list[int], most: int) -> tuple[np.ndarray, np.ndarray]:
+def find_links(
+    screen: Screen, active: list[int], most: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The active inputs, then those that depend on them, strongest first and `most` in all.
 
-    Returns them with their matrix of z-scores, which is 0 where no dependence shows.
+    Returns them, their matrix of z-scores, which is 0 where no dependence shows, and the dependent
+    inputs for which there was no room.
     """
     p = len(screen.X)
     threshold = critical_z(4 * len(active) * p)
@@ -104,14 +118,57 @@ def find_links(screen: Screen, active: list[int], most: int) -> tuple[np.ndarray
     pool, partial = screen.partial_scores(np.argsort(-strength, kind="stable"))
     with_active = partial[np.isin(pool, active)].max(0, initial=0)
     strength[pool] = np.maximum(strength[pool], with_active)
-    count = max(len(active), min(most, int((strength > threshold).sum())))
-    inputs = np.argsort(-strength, kind="stable")[:count]
+    dependent = np.argsort(-strength, kind="stable")[: (strength > threshold).sum()]
+    inputs, others = np.split(dependent, [max(len(active), most)])
     links = screen.scores(inputs.tolist(), inputs.tolist())
     _, here, there = np.intersect1d(inputs, pool, return_indices=True)
     at = np.ix_(here, here)
     links[at] = np.maximum(links[at], partial[np.ix_(there, there)])
     np.fill_diagonal(links, 0)
-    return inputs, np.where(links > threshold, links, 0)
+    return inputs, np.where(links > threshold, links, 0), others
+
+
+def _follow(cause: np.ndarray, effects: np.ndarray, by_levels: bool) -> np.ndarray:
+    """Which effects are a monotone function of the cause, or any function of its few levels."""
+    order = np.argsort(cause)
+    steps, repeats = np.diff(effects[:, order]), np.diff(cause[order]) == 0
+    monotone = (steps >= 0).all(1) | (steps <= 0).all(1)
+    return (steps[:, repeats] == 0).all(1) & (monotone | by_levels)
+
+
+def _linear_ties(X: np.ndarray, weights: np.ndarray, inputs: np.ndarray) -> Iterator[Tie]:
+    correlation, free = _correlation(X[inputs], weights), np.zeros(0, int)
+    for k, with_others in enumerate(correlation):
+        slopes = np.linalg.solve(correlation[np.ix_(free, free)], with_others[free])
+        if with_others[k] - slopes @ with_others[free] > LINEAR_SLACK:
+            free = np.append(free, k)
+        else:
+            tied = inputs[[k, *free[slopes**2 > np.sqrt(LINEAR_SLACK)]]].tolist()
+            yield from ((i, [j for j in tied if j != i]) for i in tied if len(tied) > 1)
+
+
+def find_ties(
+    X: np.ndarray, weights: np.ndarray, categorical: np.ndarray, links: np.ndarray
+) -> list[Tie]:
+    """The inputs that others determine. No dictionary is as exact as knowing that."""
+    ties = list(_linear_ties(X, weights, np.flatnonzero(~categorical & ~np.isnan(X).any(1))))
+    X = np.nan_to_num(X, nan=np.nanmax(X) + 1)
+    for j, cause in enumerate(X):
+        by_levels, effects = 2 * len(np.unique(cause)) < len(cause), np.flatnonzero(links[j])
+        for rows in (slice(GLANCE), slice(None)):
+            effects = effects[_follow(cause[rows], X[effects, rows], by_levels)]
+        ties += [(i, [j]) for i in effects.tolist()]
+    return ties
+
+
+def known_at(ranks: np.ndarray, ties: list[Tie]) -> np.ndarray:
+    """The step at which each input is known, (orders, inputs), be it through others."""
+    known, before = ranks.copy(), None
+    while ties and not np.array_equal(known, before):  # type: ignore[arg-type]
+        before = known.copy()
+        for i, causes in ties:
+            known[:, i] = np.minimum(known[:, i], known[:, causes].max(1))
+    return known
 
 
 def connected(linked: np.ndarray) -> list[np.ndarray]:

@@ -11,19 +11,23 @@ import numpy as np
 from ...core.analysis import conditional
 from ...core.bases.splines import sketch
 from ..programs import Program
+from .dependence import critical_z
 
 SPLINES = 16
 ROWS_AT_ONCE = 2048
 ORDERS_AT_ONCE = (8, 64)
 MOST_ATOMS = 512
 ROWS_PER_ATOM = 4
-# An input's functions, and a pair's products, up to these degrees.
-MOST_DEGREE = 10
+# A number with no more values than this gets every function of them.
+FEW_VALUES = 32
+# A pair's products go up to this degree.
 PAIR_DEGREE = 5
 # What a product's degree is multiplied by to rank it among the functions of one input.
 PAIR_COST = 1.5
 # A category's functions have no order of smoothness: so many count as one degree.
 LEVELS_PER_DEGREE = 6
+# A function that plainly covaries with f ranks as one of this degree, however rough it is.
+PROMOTED = 2
 
 _smooth_functions = Program(conditional.smooth_functions, static=1)
 _moments = Program(conditional.moments)
@@ -42,36 +46,62 @@ def _rung(size: int, lowest: int) -> int:
     return power * 3 // 4 if size <= power * 3 // 4 and power > 4 * lowest else power
 
 
+def _waves(x: np.ndarray, distinct: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Orthonormal functions that span all those of a few distinct values: a line, then waves."""
+    codes = np.searchsorted(distinct, x)
+    count = np.arange(len(distinct))
+    waves = np.cos(np.pi * np.outer(count + 0.5, count) / len(distinct))
+    waves[:, 1:2] = distinct[:, None]
+    root = np.sqrt(np.bincount(codes, weights))[:, None]
+    return (np.linalg.qr(waves * root)[0] / root).T[1:, codes]
+
+
+def _splines(x: np.ndarray) -> np.ndarray:
+    # The span of the functions is all that matters, so a spread of the values serves to fit them.
+    ordered = np.sort(x)
+    spread = ordered[np.linspace(0, len(x) - 1, ROWS_AT_ONCE).round().astype(int)]
+    given = spread, np.full(ROWS_AT_ONCE, 1 / ROWS_AT_ONCE), sketch(ordered)
+    blocks = _padded(x, len(x) + -len(x) % ROWS_AT_ONCE).reshape(-1, ROWS_AT_ONCE)
+    values = np.concatenate([_smooth_functions(SPLINES, *given, at) for at in blocks], 1)[
+        :, : len(x)
+    ]
+    # The smoothest function is only nearly straight, and a linear relation needs it exactly so.
+    values[0] = (x - spread.mean()) / spread.std()
+    return values[values.any(1)]
+
+
 def _functions(
     x: np.ndarray, weights: np.ndarray, categorical: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """An input's functions (count, m), and each one's degree."""
-    gaps = np.isnan(x)
+    """An input's centred functions (count, m), and each one's degree."""
     if categorical:
         codes = np.unique(x, return_inverse=True)[1]
         mass = np.bincount(codes, weights)
         levels = np.argsort(-mass, kind="stable")[:-1, None]
         values = (codes == levels) - mass[levels]
         return values.astype(np.float32), 1 + np.arange(len(levels)) // LEVELS_PER_DEGREE
-    if gaps.all():
-        return np.zeros((0, len(x)), np.float32), np.zeros(0, int)
-    ordered = np.sort(x[~gaps])
-    # The span of the functions is all that matters, so a spread of the values serves to fit them.
-    spread = ordered[np.linspace(0, len(ordered) - 1, ROWS_AT_ONCE).round().astype(int)]
-    equal = np.full(ROWS_AT_ONCE, 1 / ROWS_AT_ONCE)
-    at = _padded(np.nan_to_num(x), len(x) + -len(x) % ROWS_AT_ONCE).reshape(-1, ROWS_AT_ONCE)
-    given = [np.asarray(each, float) for each in (spread, equal, sketch(ordered))]
-    values = np.concatenate(
-        [_smooth_functions(SPLINES, *given, rows.astype(float)) for rows in at], 1
-    )
-    values = values[:MOST_DEGREE, : len(x)] * ~gaps
-    # The smoothest function is only nearly straight, and a linear tie needs it exactly so.
-    values[0] = np.where(gaps, 0, x - spread.mean()) / (np.ptp(spread) or 1)
-    values = values[values.any(1)]
-    degrees = np.arange(1, len(values) + 1)
+    gaps = np.isnan(x)
+    present = x[~gaps].astype(float)
+    distinct = np.unique(present)
+    few = len(distinct) <= FEW_VALUES
+    own = _waves(present, distinct, weights[~gaps]) if few else _splines(present)
+    values, degrees = np.zeros((len(own), len(x))), np.arange(1, len(own) + 1)
+    values[:, ~gaps] = own
     if gaps.any():
         values, degrees = np.vstack([gaps - weights @ gaps, values]), np.append(1, degrees)
     return values.astype(np.float32), degrees
+
+
+def explained_by(
+    x: np.ndarray, weights: np.ndarray, categorical: bool, values: np.ndarray, size: float
+) -> float:
+    """The share of the variance of `values` that one input explains."""
+    root = np.sqrt(weights)
+    design = np.vstack([root, _functions(x, weights, categorical)[0] * root]).T
+    target = (values - values @ weights) * root
+    solution, _, rank, _ = np.linalg.lstsq(design, target)
+    left = ((target - design @ solution) ** 2).sum() / (target @ target)
+    return max(0, 1 - left * size / max(1, size - rank + 1))
 
 
 def _pairs(links: np.ndarray, terms: Sequence[Sequence[int]]) -> dict[tuple[int, int], float]:
@@ -104,18 +134,26 @@ class Dictionary:
         weights: np.ndarray,
         categorical: np.ndarray,
         links: np.ndarray,
-        terms: Sequence[Sequence[int]],
+        holds: np.ndarray,
+        f: np.ndarray,
         size: float,
     ) -> "Dictionary":
-        """As many atoms as `size` independent rows can bear, the smoothest first."""
-        p = len(X)
-        if p == 1 and len(terms) == 1:
-            return Dictionary(X[:0], np.zeros((0, 2), int), np.ones((1, 1), bool))
-        functions, degrees = zip(*(_functions(x, weights, c) for x, c in zip(X, categorical)))
+        """As many atoms as `size` independent rows can bear, the smoothest first.
+
+        `links` (p, p) are the inputs' z-scores of dependence, and `holds` (terms, p) says on which
+        inputs each component of f (m,) depends.
+        """
+        p, terms = len(X), [np.flatnonzero(held).tolist() for held in holds]
+        each, degrees = zip(*(_functions(x, weights, c) for x, c in zip(X, categorical)))
         owner = np.repeat(np.arange(p), list(map(len, degrees)))
-        degree = np.concatenate(degrees)
+        functions, degree = np.concatenate(each), np.concatenate(degrees)
+        centred = (f - f @ weights).astype(np.float32)
+        weighted = (centred * weights).astype(np.float32)
+        chance = np.einsum("km,km,m->k", functions, functions, weighted * centred) / size
+        plain = (functions @ weighted) ** 2 > critical_z(2 * len(degree)) ** 2 * chance
+        cost = np.where(plain, degree.clip(max=PROMOTED), degree)
         low = [np.flatnonzero((owner == i) & (degree < PAIR_DEGREE)).tolist() for i in range(p)]
-        ranked = [(float(d), k, -1) for k, d in enumerate(degree)] + [
+        ranked = [(float(d), k, -1) for k, d in enumerate(cost)] + [
             (PAIR_COST * (degree[a] + degree[b]) / relevance, a, b)
             for (i, j), relevance in _pairs(links, terms).items()
             for a, b in itertools.product(low[i], low[j])
@@ -124,10 +162,9 @@ class Dictionary:
         room = max(p, min(MOST_ATOMS - 2 - len(terms), int(size / ROWS_PER_ATOM)))
         factors = np.array([atom[1:] for atom in sorted(ranked)[:room]], int).reshape(-1, 2)
         inputs = (np.append(owner, -1)[factors, None] == np.arange(p)).any(1)
-        held = np.array([np.isin(np.arange(p), term) for term in terms])
         used = np.unique(factors[factors >= 0])
         factors = np.where(factors < 0, -1, np.searchsorted(used, factors))
-        return Dictionary(np.concatenate(functions)[used], factors, np.vstack([held, inputs]))
+        return Dictionary(functions[used], factors, np.vstack([holds, inputs]))
 
     @cached_property
     def _layout(self) -> tuple[np.ndarray, np.ndarray]:
@@ -162,4 +199,4 @@ class Dictionary:
             _increments(sums, inputs, np.float64(size), some)
             for some in np.split(padded, len(padded) // at_once)
         ]
-        return np.concatenate(found)[: len(ranks), : ranks.max() + 1]
+        return np.concatenate(found)[: len(ranks)]

@@ -15,7 +15,8 @@ Game = Callable[[np.ndarray], np.ndarray]
 # A coalition worth less than this share of the whole is worth nothing. Proportional values are
 # defined there as a limit, which a small positive worth reaches.
 LEAST_WORTH = 1e-9
-SAMPLING_ROUNDS = 4
+# Proportional values are sampled by so many Markov chains, over so many sweeps.
+CHAINS, SWEEPS = 16, 256
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,11 @@ def _latin_orders(players: int, most_orders: int) -> np.ndarray:
     return np.concatenate([orders, orders[:, ::-1]]) if most_orders >= 2 * players else orders
 
 
+def _gains(orders: np.ndarray, worth: np.ndarray) -> np.ndarray:
+    """What each player adds in each order, given the worths of its prefixes."""
+    return np.take_along_axis(np.diff(worth, prepend=0), orders.argsort(), 1)
+
+
 def shapley_values(game: Game, players: int, most_orders: int) -> Values:
     """Exact if about `most_orders` orders can hold every coalition, and else sampled."""
     if _can_list(players, most_orders):
@@ -70,7 +76,7 @@ def shapley_values(game: Game, players: int, most_orders: int) -> Values:
         alone, without = worth[bits[:, 0]], worth[coalitions[-1] - bits[:, 0]]
         return Values(alone, worth[-1] - without, gains @ chance[sizes])
     orders = _latin_orders(players, most_orders)
-    gains = np.take_along_axis(np.diff(game(orders), prepend=0), orders.argsort(), 1)
+    gains = _gains(orders, game(orders))
     everyone = np.arange(players)
     first, last = ((orders[:, k, None] == everyone).argmax(0) for k in (0, -1))
     return Values(gains[first, everyone], gains[last, everyone], gains.mean(0))
@@ -91,14 +97,24 @@ def proportional_values(game: Game, players: int, most_orders: int) -> np.ndarra
             log_potential[coalition] = np.logaddexp.reduce(smaller) - math.log(worth[coalition])
         return np.exp(log_potential[len(worth) - 1 - bits] - log_potential[-1])
 
-    # Importance sampling from the law of orders in the additive game with the latest values.
-    rng, values = np.random.default_rng(0), np.ones(players)
-    for _ in range(SAMPLING_ROUNDS):
-        orders = (np.log(values) + rng.gumbel(size=(most_orders // 2, players))).argsort()
-        worth = game(orders)
-        worth = np.maximum.accumulate(worth.clip(LEAST_WORTH * worth[0, -1]), 1)
-        log_weights = np.log(values[orders].cumsum(1) / worth).sum(1)
-        weights = np.exp(log_weights - log_weights.max())
-        gains = np.take_along_axis(np.diff(worth, prepend=0), orders.argsort(), 1)
-        values = (weights @ gains / weights.sum()).clip(LEAST_WORTH * worth[0, -1])
-    return values
+    return _sampled_proportional_values(game, players)
+
+
+def _sampled_proportional_values(game: Game, players: int) -> np.ndarray:
+    """By Metropolis moves. A swap of neighbours changes one prefix, so many are tried at once."""
+    rng = np.random.default_rng(0)
+    shapley = shapley_values(game, players, players).shapley
+    least = LEAST_WORTH * shapley.sum()
+    # The law of the orders if the game were additive.
+    orders = (np.log(shapley.clip(least)) + rng.gumbel(size=(CHAINS, players))).argsort()
+    worth, found = game(orders).clip(least), []
+    for sweep in range(SWEEPS):
+        at, swapped = np.arange(sweep % 2, players - 1, 2), orders.copy()
+        swapped[:, at], swapped[:, at + 1] = orders[:, at + 1], orders[:, at]
+        proposed = game(swapped).clip(least)
+        accepted = np.zeros(orders.shape, bool)
+        accepted[:, at] = rng.random((CHAINS, len(at))) * proposed[:, at] < worth[:, at]
+        worth = np.where(accepted, proposed, worth)
+        orders = np.where(accepted | np.roll(accepted, 1, 1), swapped, orders)
+        found.append(_gains(orders, worth).mean(0))
+    return np.mean(found[SWEEPS // 4 :], 0)
