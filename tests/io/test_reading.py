@@ -206,6 +206,12 @@ def test_a_failed_run_is_neither_names_nor_units(read, failed):
     assert (list(table), len(table)) == (["a", "b", "y"], 5)
 
 
+def test_one_column_of_decimal_commas_or_two_of_whole_numbers(read):
+    with pytest.warns(UserWarning, match="read as two columns"):
+        assert read("1,5\n2,25\n").shape == (2, 2)
+    assert list(read("1,5\n2,25\n", decimal=",")["x1"]) == [1.5, 2.25]
+
+
 def test_labels_alone_need_no_header(read):
     assert list(read("yes\nno\nyes\n")["x1"]) == ["yes", "no", "yes"]
 
@@ -251,7 +257,7 @@ def test_a_quoted_field_may_hold_anything(read):
         ("a;y\n1,234;1\n900;2\n", {"decimal": ","}, {"a": [1.234, 900], "y": [1, 2]}),
         ("a;y\n1,234;1\n900;2\n", {"decimal": "."}, {"a": [1234, 900], "y": [1, 2]}),
         ("x,y\n5,7\n1,2\n", {"header": 2}, {"5": [1], "7": [2]}),
-        ("@ a\n@ b c\n1,2\n3,4\n", {"header": 0}, {"x1": [1, 3], "x2": [2, 4]}),
+        ("@ a\n@ b c\n1,2\n3,4\n", {"header": 0, "sep": ","}, {"x1": [1, 3], "x2": [2, 4]}),
     ],
 )
 def test_options_overrule_the_guess(read, text, options, columns):

@@ -15,8 +15,8 @@ import pandas as pd
 from bs4 import UnicodeDammit
 from pandas.io.common import get_handle
 
-from ..._data.options import one_of, whole_number
-from .cells import as_frame, decimal_mark, tidy
+from ..._data.options import one_of, warn, whole_number
+from .cells import as_frame, decimal_mark, is_number, tidy
 from .layout import Layout, Row, data_rows, find_layout
 from .text import find_separator, split
 from .workbook import read_sheet, refuse_merged
@@ -75,9 +75,12 @@ def read_table(
             case ".npy":
                 return _numbered(pd.DataFrame(np.load(path)).rename(columns=_default_name))
         lines = _lines(path)
-        sep = sep or find_separator(lines[max((header or 0) - 1, 0) :])
-        layout, rows = find_layout(split(lines, sep), header, "line")
-        return _table(layout, rows, decimal, decimal_mark(layout.sample, sep))
+        separator = sep or find_separator(lines[max((header or 0) - 1, 0) :], decimal)
+        layout, rows = find_layout(split(lines, separator), header, "line")
+        guessed = separator == "," and not (sep or decimal or layout.names)
+        if guessed and all(is_number(",".join(cells)) for cells in layout.sample):
+            warn(f"{path.name} is read as two columns; if it is one, set the option decimal to ','")
+        return _table(layout, rows, decimal, decimal_mark(layout.sample, separator))
     except (ValueError, *_DAMAGED) as error:
         raise ValueError(f"{path.name}: {error}") from error
 

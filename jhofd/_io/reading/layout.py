@@ -187,17 +187,15 @@ def _numbers_are_names(row: Row, layout: Layout) -> bool:
     steps = {to_float(b) - to_float(a) for a, b in pairwise(cells)}
     ordered = len(cells) >= FEW_NUMBERS and min(steps) * max(steps) > 0
     whole = ordered and all(map(str.isdigit, cells))
+    many = ordered and len(cells) > MANY_NUMBERS
     below = [[other[k] for k in columns] for other in layout.sample if other is not row.cells]
     if words := [row.cells[k] for k in layout.numeric if _is_word(row.cells[k])]:
-        sure, doubt = (
-            whole or (ordered and len(cells) > MANY_NUMBERS),
-            f"mixes numbers with {words[0]!r}",
-        )
+        sure, doubt = whole or many, f"mixes numbers with {words[0]!r}"
     elif whole and steps == {1} and below and 2 * sum(map(str.isdigit, below[-1])) < len(cells):
         years = len(cells[0]) == len("2000")
         sure, doubt = cells[0] == "0" or years, f"counts up from {cells[0]}"
     elif ordered and len(below) >= MANY_NUMBERS and np.mean([*map(_odd, cells, zip(*below))]) > 0.5:
-        sure, doubt = len(cells) > MANY_NUMBERS, "holds ordered numbers that are unlike those below"
+        sure, doubt = many, "holds ordered numbers that are unlike those below"
     else:
         return False
     if sure:

@@ -46,7 +46,7 @@ def _are_rows(lines: list[str], separator: str) -> bool:
     return first == second and any(first)
 
 
-def find_separator(lines: list[str]) -> str:
+def find_separator(lines: list[str], decimal: str | None) -> str:
     """The first separator that sets numbers apart, or failing that splits the lines at all."""
     texts = (line[:SAMPLE_WIDTH] for line in lines if not _COMMENT.match(line))
     sample = [text for text, _ in zip(filter(str.strip, texts), range(SAMPLE_ROWS))]
@@ -61,7 +61,7 @@ def find_separator(lines: list[str]) -> str:
         numeric = [row for row in rows if has_number(row) and not any(map(_is_run, row[:2]))]
         return 2 * len(numeric) > len(sample), 2 * len(rows) > len(sample)
 
-    return max(SEPARATORS, key=merit)
+    return max(sorted(SEPARATORS, key=lambda separator: separator == decimal), key=merit)
 
 
 def _mask(quoted: re.Match) -> str:
