@@ -72,7 +72,8 @@ def as_table(table: Any, what: str) -> pd.DataFrame | np.ndarray:
         raise ValueError(f"{what} is a sparse matrix: pass {what}.toarray()")
     if hasattr(table, "to_pandas"):
         table = table.to_pandas()
-    if isinstance(table, dict) or hasattr(table, "iloc"):
+    records = isinstance(table, np.ndarray) and table.dtype.names
+    if records or isinstance(table, dict) or hasattr(table, "iloc"):
         import pandas as pd
 
         unnamed = isinstance(table, pd.Series) and table.name is None
@@ -127,6 +128,8 @@ def read_columns(
     found = Columns(np.empty(table.shape[::-1]), names, {}, index, named)
     for i, (_, column) in enumerate(pd.DataFrame(table).items()):
         column, place = column.infer_objects(), f"{what} column {names[i]!r}"
+        if column.dtype == object and not all(map(pd.api.types.is_hashable, column)):
+            raise ValueError(f"{place} has lists or the like as cells: give each item a column")
         kind = kind_of(column) if kinds is None else kinds.get(i, "number")
         if kind == "label":
             found.values[i], found.levels[i] = _codes(column)

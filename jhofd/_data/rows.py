@@ -124,13 +124,13 @@ def complete_rows(
     The columns in a part's `gaps` lack nothing: there "missing" is a value.
     """
     keep = wanted.copy()
-    counts: dict[str, int] = {}
+    counts: Counter[str] = Counter()
     for part in parts:
         if not part.finite:
             gaps = np.isnan(part.values) & wanted
             gaps[list(part.gaps)] = False
             keep &= ~gaps.any(0)
-            counts |= _count(part, gaps)
+            counts.update(_count(part, gaps))
     if counts:
         total = wanted.sum()
         lost = f"{total - keep.sum()} of {total} rows have missing values ({by_column(counts)})"

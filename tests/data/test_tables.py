@@ -48,6 +48,12 @@ def test_kinds(cells, kind):
     assert kind_of(pd.Series(cells)) == kind
 
 
+def test_records_are_named_columns_and_lists_are_refused():
+    assert table_of(np.rec.fromarrays([x, y], names="a,b")).encoding.names == ("a", "b")
+    with pytest.raises(ValueError, match="column 'a' has lists"):
+        table_of({"a": [[1], [2]] * 100})
+
+
 def test_arrays_need_no_pandas():
     code = """if True:
         import sys, numpy as np
