@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from ._results.outputs import Models, load
     from ._studies.replicate import replicate
     from ._studies.study import Study
-    from .core import Basis, Fourier, Polynomial, Splines
+    from .core import Basis, Config, Fourier, Polynomial, Splines
     from .law import Law
 
 __all__ = [
-    "Basis", "Fourier", "Law", "Model", "Models", "Polynomial", "Splines", "Study",
+    "Basis", "Config", "Fourier", "Law", "Model", "Models", "Polynomial", "Splines", "Study",
     "core", "fit", "load", "plot", "problems", "read_table", "replicate",
 ]  # fmt: skip
 
@@ -29,7 +29,7 @@ _HOMES = {
     "replicate": "_studies.replicate",
     "load": "_results.outputs",
     "Study": "_studies.study",
-} | dict.fromkeys(["Basis", "Fourier", "Polynomial", "Splines"], "core")
+} | dict.fromkeys(["Basis", "Config", "Fourier", "Polynomial", "Splines"], "core")
 
 
 def __getattr__(name: str) -> Any:

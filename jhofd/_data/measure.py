@@ -18,3 +18,5 @@ class Measure:
     clusters: np.ndarray | None = None
     """(m,): the number of each row's cluster, from 0, if rows depend on each other."""
     is_reference: bool = False
+    exact: bool = False
+    """Whether the rows are a law's quasi-random points, which have no sampling error."""

@@ -1,16 +1,21 @@
 """From the user's X, y and weights to checked, standardised arrays in a canonical order."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..core.adaptive.preparation import input_units, standardise_outputs
 from ..core.bases.splines import OVERHANG, sketch
+from .clusters import find_clusters
 from .columns import Encoding
+from .options import warn
+from .outliers import failure_code
 from .rows import Rows, complete_rows, usable_rows
 from .threads import by_blocks
+
+FEWEST_GIVEN = 5  # clusters
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,11 @@ class Table:
     classes: dict[int, tuple[str, ...]]
     """The labels of 0 and 1, for each yes-or-no output."""
     clusters: np.ndarray | None
-    """(n,): the number of each row's cluster, from 0, if the user gave labels."""
+    """(n,): the number of each row's cluster, from 0, if rows depend on each other."""
+    dependence: str
+    """What showed that they do, unless the user said so."""
+    faults: dict[int, str]
+    """Why an output was set aside."""
     row_labels: Any
     """(n,): what the user calls each row, as a pandas index or an array of positions."""
 
@@ -65,16 +74,23 @@ def _varies(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return high / 2 - low / 2 > 2 * np.spacing(np.maximum(abs(low), abs(high)))
 
 
-def _order_statistics(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's sketch and median."""
-    p, n = values.shape
-
-    def block(at: slice) -> np.ndarray:
-        ordered = np.sort(values[at])
-        return np.c_[sketch(ordered), ordered[:, (n - 1) // 2] / 2 + ordered[:, n // 2] / 2]
-
-    found = by_blocks(block, p, n)
-    return found[:, :-1], found[:, -1]
+def _standard_outputs(
+    outputs: np.ndarray, w: np.ndarray, labels: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[int, str]]:
+    """Standardise the outputs, and set aside the constant ones and those that a code rules."""
+    varies = _varies(outputs.min(1), outputs.max(1))
+    if not varies.any():
+        raise ValueError(
+            "y is constant, so there is no variance to share out: check the output column"
+        )
+    Y, mean, scale = standardise_outputs(outputs, w)
+    found = {k: failure_code(outputs[k], Y[k], w, labels) for k in np.flatnonzero(varies).tolist()}
+    faults = {k: fault for k, fault in found.items() if fault}
+    varies[list(faults)] = False
+    if not varies.any():
+        raise ValueError(f"in y, {next(iter(faults.values()))}")
+    mean[~varies] = np.median(outputs[~varies], 1)
+    return Y * varies[:, None], mean, scale * varies, faults
 
 
 def _equal(one: np.ndarray, other: np.ndarray) -> bool:
@@ -126,30 +142,19 @@ def make_table(
     inputs, outputs, w, clusters, labels, rows = usable_rows(
         X, y, weights, missing, infinite, clusters
     )
-    values, Y = inputs.values, outputs.values
-    varies = _varies(Y.min(1), Y.max(1))
-    if not varies.any():
-        raise ValueError(
-            "y is constant, so there is no variance to share out: check the output column"
-        )
-    y_mean = np.where(varies, Y @ w, Y[:, 0])
-    Y = np.where(varies[:, None], Y - y_mean[:, None], 0)
-    peak = np.where(varies, abs(Y).max(1), 1)
-    y_scale = peak * np.sqrt((Y / peak[:, None]) ** 2 @ w)
-    Y = (Y / np.where(varies, y_scale, 1)[:, None]).astype(dtype)
-
+    values, (Y, y_mean, y_scale, faults) = (
+        inputs.values,
+        _standard_outputs(outputs.values, w, labels),
+    )
+    Y = Y.astype(dtype)
     categorical = np.isin(np.arange(len(values)), list(inputs.levels))
-    sketches, median = _order_statistics(values)
+    sketches = by_blocks(lambda at: sketch(np.sort(values[at])), *values.shape)
+    sketches = np.nan_to_num(sketches)  # of a column that holds nothing
     gaps = {i: np.isnan(values[i]) for i in inputs.gaps if not categorical[i]}
-    for i, gap in gaps.items():
-        present = np.zeros(1) if gap.all() else values[i, ~gap]
-        sketches[i : i + 1], median[i : i + 1] = _order_statistics(present[None])
     usable = _varies(sketches[:, 0], sketches[:, -1])
     if not usable.any():
         raise ValueError("every input is constant, so none can explain y: check the columns of X")
-    numeric = usable & ~categorical
-    scale = np.where(numeric, sketches[:, -1] / 2 - sketches[:, 0] / 2, 1)
-    centre = np.where(categorical, 0, median)
+    centre, scale = input_units(sketches, ~categorical)
     standard = by_blocks(
         lambda at: ((values[at] - centre[at, None]) / scale[at, None]).astype(dtype), *values.shape
     )
@@ -172,9 +177,20 @@ def make_table(
         inputs.pooled,
         inputs.times,
     )
+    X, dependence = by_blocks(lambda at: standard[columns[at]], len(columns), len(w)), ""
+    if clusters is None:
+        levels = np.array([0, *map(len, inputs.levels.values())])
+        clusters, dependence = find_clusters(X, Y, levels) or (None, "")
+    elif clusters.max() + 1 < FEWEST_GIVEN:
+        raise ValueError(
+            f"clusters has {clusters.max() + 1} labels, and a fit needs {FEWEST_GIVEN} independent "
+            "units: make so few labels an input instead"
+        )
+    elif clusters.max() + 1 == len(w):
+        clusters = None
     return Table(
         encoding=encoding,
-        X=by_blocks(lambda at: standard[columns[at]], len(columns), len(w)),
+        X=X,
         sketches=encoding.standardise(sketches, columns).astype(dtype),
         sources=groups,
         constant=tuple(np.flatnonzero(~usable).tolist()),
@@ -186,6 +202,8 @@ def make_table(
         rows=rows,
         classes=outputs.levels,
         clusters=clusters,
+        dependence=dependence,
+        faults=faults,
         row_labels=labels,
     )
 
@@ -218,4 +236,4 @@ def _check_overlap(table: Table, reference: np.ndarray) -> None:
     if beyond.max() > 0.5 + by_chance:
         raise ValueError(f"{fault}: give it in the units of X, or add runs there")
     if beyond.max() > 0.05 + by_chance:
-        warnings.warn(f"{fault}, where the fit is only extrapolated", stacklevel=5)
+        warn(f"{fault}, where the fit is only extrapolated")

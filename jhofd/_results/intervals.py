@@ -13,9 +13,26 @@ def _normal(estimate: np.ndarray, draws: np.ndarray, level: float) -> Interval:
     return estimate - half_width, estimate + half_width
 
 
+def _skewed(estimate: np.ndarray, draws: np.ndarray, level: float) -> Interval:
+    """Round the draws' own mean, moved towards their longer tail, and out to the estimate.
+
+    A sample that misses a long tail also understates its own error. Hall's (1992) correction for
+    that is (2 z^2 + 1) / 6 times the estimate's skewness, which exponential weights show doubled.
+    """
+    z, mean = NormalDist().inv_cdf(0.5 + level / 2), draws.mean(0)
+    error = draws.std(0, ddof=1)
+    skewness = (((draws - mean) / np.where(error > 0, error, 1)) ** 3).mean(0)
+    shift = ((2 * z**2 + 1) / 12 * skewness).clip(-z, z)
+    low, high = (mean + (shift + side * z) * error for side in (-1, 1))
+    return np.minimum(low, estimate), np.maximum(high, estimate)
+
+
 # A model file names its rule, so that it gives the same intervals in every later release.
-RULES: dict[str, Callable[[np.ndarray, np.ndarray, float], Interval]] = {"normal": _normal}
-DEFAULT_RULE = "normal"
+RULES: dict[str, Callable[[np.ndarray, np.ndarray, float], Interval]] = {
+    "normal": _normal,
+    "skewed": _skewed,
+}
+DEFAULT_RULE = "skewed"
 
 
 def interval(

@@ -9,94 +9,65 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from ..core.adaptive.estimator import Estimate
-from ..core.analysis import resampling
-from ..core.analysis.resampling import Candidates, Replicate
+from ..core.adaptive.bootstrap import Candidates, Replicate, replicate
+from ..core.adaptive.planning import ladder
+from ..core.adaptive.regression.links import Target
+from ..core.analysis.resampling import replicate_key
 from ..core.arrays import take
-from ..core.blocks import map_items, on_mesh
+from ..core.blocks import LONGEST_SUM, map_items, on_mesh
 from ..core.dictionary.plan import Plan
-from ..core.dictionary.terms import Atoms
 from .devices import chunk_sizes, place, require_memory, run_chunks, shared_mesh
 from .driver import Driver, pad
-from .planning import ladder
 from .programs import Program
-
-_group_moments = Program(resampling.group_moments)
 
 
 @partial(Program, static=3)
 def _replicates(
-    plan: Plan,
-    at_once: int,
-    mesh: Mesh | None,
-    given: tuple,
-    entries: tuple,
-    seed: jax.Array,
-    numbers: jax.Array,
+    plan: Plan, at_once: int, mesh: Mesh | None, shared: tuple, lanes: tuple[jax.Array, Any]
 ) -> Replicate:
-    def one(given: tuple, entries: tuple, seed: jax.Array, number: jax.Array) -> Replicate:
-        key = resampling.replicate_key(seed, number)
-        data, y, candidates, reference = given
-        found = resampling.replicate(plan, data, y, candidates, reference, key)
+    def one(shared: tuple, lane: tuple[jax.Array, Any]) -> Replicate:
+        (given, entries, seed, spread), (number, drawn) = shared, lane
+        drawn = None if drawn is None else (drawn, spread)
+        found = replicate(plan, *given, replicate_key(seed, number), drawn)
         return replace(found, components=found.components[entries])
 
-    def every(numbers: jax.Array, *shared: Any) -> Replicate:
-        return map_items(partial(one, *shared), numbers, at_once, mesh)
+    def every(lanes: tuple, shared: tuple) -> Replicate:
+        return map_items(partial(one, shared), lanes, at_once, mesh)
 
-    return on_mesh(every, mesh)(numbers, given, entries, seed)
-
-
-def compact(fit: Estimate) -> Candidates:
-    """Drop the unused slots, which every replicate would pay for."""
-    slots = np.flatnonzero(fit.terms[:, 0] >= 0)
-    kept = np.flatnonzero(fit.head | np.isfinite(fit.log_variance))
-    size, atoms = ladder(len(kept), 128), take(fit.atoms, kept)
-    owner = np.asarray(np.searchsorted(slots, atoms.owner), np.int32)
-    return Candidates(
-        terms=pad(fit.terms[slots], ladder(len(slots), 16), fill=-1),
-        atoms=Atoms(
-            pad(atoms.inputs, size),
-            pad(atoms.index, size),
-            pad(owner, size, fill=-1),
-            pad(atoms.entry, size),
-        ),
-        log_variance=pad(fit.log_variance[kept], size, fill=-np.inf),
-        head=pad(fit.head[kept], size),
-        noise=fit.noise,
-        ridge=fit.ridge,
-        inflation=pad(fit.inflation[slots], ladder(len(slots), 16), fill=1),
-    )
+    return on_mesh(every, mesh)(lanes, shared)
 
 
 def run_bootstrap(
     driver: Driver,
-    output: int,
+    target: Target,
     candidates: Candidates,
     entries: tuple[np.ndarray, np.ndarray],
-    count: int,
+    numbers: np.ndarray,
     seed: int,
     on_progress: Callable[[int], object],
+    drawn: np.ndarray | None = None,
+    spread: float = 1.0,
 ) -> Replicate:
-    """Draw `count` replicates, keeping the coefficients at the (term, atom) `entries`."""
-    kept, atoms, mesh = len(entries[0]), len(candidates.head), shared_mesh()
+    """The replicates with these numbers, keeping the coefficients at the (term, atom) `entries`.
+
+    `drawn` (replicates, n) holds a surrogate's draws, if the target holds its values.
+    """
+    count, kept, mesh, dtype = len(numbers), len(entries[0]), shared_mesh(), target.y.dtype
+    atoms, pieces, n = candidates.model.penalty.size, candidates.pieces.owner.size, len(target.y)
     require_memory(
         f"keeping {count:,} replicates", "ask for fewer", device=0, host=16.0 * count * kept
     )
-    groups = driver.reference and _group_moments(
-        driver.reference, *place((candidates.terms, candidates.atoms), driver.plan.mesh)
-    )
-    given = place((driver.data, driver.Y[output], candidates, groups), mesh)
-    places = place(tuple(pad(side, ladder(kept, 4 * atoms)) for side in entries), mesh)
-    rows = min(driver.Y.shape[1], 8192)
-    at_once, per_call = chunk_sizes(
-        count, atoms * (2 * rows + 12 * atoms), driver.plan.budget, mesh, loops=True
-    )
+    places = tuple(pad(side, ladder(kept, 4 * atoms)) for side in entries)
+    given = driver.data.sample, target, candidates, driver.reference(driver.data)
+    shared = place((given, places, np.uint32(seed), np.array(spread, dtype)), mesh)
+    elements = pieces * (3 * min(n, LONGEST_SUM) + 12 * pieces + atoms)
+    at_once, per_call = chunk_sizes(count, elements, driver.plan.budget, mesh, loops=True)
 
     def run(start: int) -> Replicate:
-        numbers = np.arange(start, start + per_call, dtype=np.uint32)
-        found = jax.device_get(
-            _replicates(driver.plan, at_once, mesh, given, places, np.uint32(seed), numbers)
-        )
+        at = np.arange(start, start + per_call) % count
+        values = None if drawn is None else pad(drawn[at].astype(dtype), per_call, n)
+        lanes = numbers[at].astype(np.uint32), values
+        found = jax.device_get(_replicates(driver.plan, at_once, mesh, shared, lanes))
         return take(replace(found, components=found.components[:, :kept]), slice(count - start))
 
     chunks = []

@@ -1,170 +1,226 @@
-"""Runs the default estimator on the device, round by round, growing its capacity as needed."""
+"""A table on the device, and the default estimator's fits of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from .._data.clusters import serial_blocks, serial_inputs
+from .._data.measure import Measure
 from .._data.table import Table
-from ..core.adaptive import estimator, rounds
-from ..core.adaptive.estimator import Estimate
-from ..core.adaptive.preparation import Data, Search, prepare
+from ..core.adaptive.bootstrap import Candidates, find_candidates
+from ..core.adaptive.estimator import Estimate, Reference, finish, run_rounds
+from ..core.adaptive.planning import Pair, make_plan, make_search
+from ..core.adaptive.preparation import Data, prepare
+from ..core.adaptive.regression.links import Target
 from ..core.adaptive.rounds import State, Trace
 from ..core.arrays import take
-from ..core.blocks import map_items, on_mesh
-from ..core.dictionary.plan import Capacity, Plan
-from ..core.dictionary.sample import Sample
-from .devices import on_cpu, place, shared_mesh
-from .planning import first_capacity, make_plan, padded_inputs, padded_rows, with_room
+from ..core.bases.families import Basis
+from ..core.bases.splines import SmoothBasis
+from ..core.config import Config
+from ..core.dictionary.plan import Plan
+from ..core.stages import Capacity, Runner
+from .devices import block_budget, on_cpu, place, shared_mesh
+from .planning import FIRST_CAPACITY, padded_inputs, padded_rows, with_room
 from .programs import Program
+from .runner import HostRunner, Rehearsal, program
 
 MOST_LANES = 64
 
-_prepare = Program(prepare, static=1)
+_rehearsed: set[Hashable] = set()
 
 
-@partial(Program, static=1)
-def _advance(
-    plan: Plan, data: Data, Y: jax.Array, states: State, doubtful: jax.Array
-) -> tuple[State, Trace]:
-    def one(data: Data, doubtful: jax.Array, lane: tuple[jax.Array, State]) -> tuple[State, Trace]:
-        y, state = lane
-        new, trace = rounds.advance(plan, data, y, state, doubtful)
-        if len(Y) > 1:
-            new = jax.tree.map(partial(jnp.where, state.done & ~doubtful), state, new)
-        return new, trace
+class Settings(NamedTuple):
+    """The user's choices about the estimator, with pairs as the table's inputs."""
 
-    def every(lanes: tuple[jax.Array, State], *shared: Any) -> tuple[State, Trace]:
-        return map_items(partial(one, *shared), lanes, len(Y))
-
-    return on_mesh(every, plan.mesh)((Y, states), data, doubtful)
-
-
-@partial(Program, static=2)
-def _finish(
-    plan: Plan, span: int, data: Data, Y: jax.Array, states: State, reference: Sample | None
-) -> Estimate:
-    return map_items(
-        lambda lane: estimator.finish(plan, span, data, lane[0], lane[1], reference),
-        (Y, states),
-        len(Y),
-    )
-
-
-def pad(array: np.ndarray, *shape: int, fill: float = 0) -> np.ndarray:
-    """Extend the leading axes of an array to `shape`."""
-    return _overlay(array, np.full((*shape, *array.shape[len(shape) :]), fill, array.dtype))
-
-
-def _overlay(small: np.ndarray, blank: np.ndarray) -> np.ndarray:
-    blank[tuple(map(slice, small.shape))] = small
-    return blank
+    order: int
+    pairs: Collection[Pair] | None
+    excluded: Collection[Pair]
+    basis: Basis | None
+    config: Config
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One output's fit, on the host."""
+    """One target's fit."""
 
+    target: Target
     estimate: Estimate
+    """On the host."""
+    state: State
+    capacity: Capacity
     traces: list[Trace]
-    settled: bool
-    candidates: Estimate | None
-    """The fit with the terms that nearly made it, if a bootstrap is to follow."""
+    clusters: np.ndarray | None
+    """Those of the table, or stretches of a series if the residuals called for them."""
+
+
+def pad(array: np.ndarray, *shape: int, fill: float = 0) -> np.ndarray:
+    """Extend the leading axes of an array to `shape`."""
+    blank = np.full((*shape, *array.shape[len(shape) :]), fill, array.dtype)
+    blank[tuple(map(slice, array.shape))] = array
+    return blank
+
+
+@partial(Program, static=2)
+def _side_by_side(
+    plan: Plan, capacity: Capacity, data: Data, targets: Target, clusters: Any
+) -> State:
+    return jax.vmap(lambda one: run_rounds(Runner(capacity), plan, data, one, clusters))(targets)
 
 
 class Driver:
-    """A table's inputs on the device, ready for any number of outputs."""
+    """A table's inputs on the device, ready for any number of targets."""
 
-    def __init__(self, table: Table, search: Search, reference: np.ndarray | None) -> None:
-        (p, n), dtype = table.X.shape, table.X.dtype
-        self.plan = make_plan(n, table.levels, search)
+    def __init__(self, table: Table, settings: Settings, reference: Measure | None) -> None:
+        (p, n), dtype, config = table.X.shape, table.X.dtype, settings.config
+        self.table, self._measure = table, reference
+        p, n = padded_inputs(p, n), padded_rows(n)
+        search = make_search(
+            table.levels, settings.order, config, p, settings.pairs, settings.excluded
+        )
+        gaps = bool(set(table.encoding.gaps) - set(table.encoding.levels))
+        if gaps and settings.basis is not None:
+            raise ValueError("a basis of your own cannot take missing values: pass missing='drop'")
+        self.plan = make_plan(n, table.levels, search, config, block_budget(), settings.basis, gaps)
         if search.listed and search.listed[0] is None:
             self.plan = replace(self.plan, mesh=shared_mesh())
-        self.capacity = first_capacity(n)
-        p, n = padded_inputs(p), padded_rows(n)
         arrays = (
             pad(table.X, p, n),
             pad(table.weights, n),
             pad(table.sketches, p),
             pad(table.levels > 0, p),
         )
-        search = replace(search, possible=search.possible.astype(dtype))
-        given = self._place((*arrays, search))
-        self.Y = pad(table.Y, len(table.Y), n)
+        given = self._place((*arrays, replace(search, possible=search.possible.astype(dtype))))
         # A CPU gains nothing from lanes that wait for each other.
-        fitting = max(1, self.plan.budget // (n * max(64, p)))
-        self.lanes = 1 if on_cpu() else min(len(self.Y), fitting, MOST_LANES)
-        shapes = _prepare.shapes(self.plan, *given)
-        self.reference = None if reference is None else self._sample(shapes, reference)
-        _prepare.foresee(self.plan, *given)
-        self._foresee(shapes, self.capacity)
-        self.data = _prepare(self.plan, *given)
-        if self.reference:
-            self.reference = replace(self.reference, basis=self.data.sample.basis)
-
-    def _sample(self, data: Data, rows: np.ndarray) -> Sample:
-        p, m = len(data.sample.X), padded_rows(rows.shape[1])
-        weights = pad(np.full(rows.shape[1], 1 / rows.shape[1], rows.dtype), m)
-        X, weights, stored = self._place(
-            (pad(rows, p, m), weights, np.zeros((p, 0, m), rows.dtype))
-        )
-        return Sample(data.sample.basis, X, weights, stored, self.plan.budget)
-
-    def _empty(self, room: Capacity) -> State:
-        one = rounds.start(self.plan, room, self.Y.dtype)
-        return jax.tree.map(lambda leaf: np.repeat(leaf[None], self.lanes, 0), one)
-
-    def _foresee(self, data: Data, room: Capacity) -> None:
-        if self.plan.mesh is None:
-            Y, states = self.Y[: self.lanes], self._empty(room)
-            _advance.foresee(self.plan, data, Y, states, np.array(False))
-            _finish.foresee(self.plan, room.span, data, Y, states, self.reference)
+        alone = on_cpu() or self.plan.mesh is not None
+        self.lanes = 1 if alone else min(max(1, self.plan.budget // (n * max(64, p))), MOST_LANES)
+        self._rows, self._shapes = n, program(prepare).shapes(self.plan, *given)
+        self._rehearse(FIRST_CAPACITY, self.target(table.Y[0]), table.clusters, whole=True)
+        self.data = program(prepare)(self.plan, *given)
 
     def _place(self, tree: Any) -> Any:
         return place(tree, self.plan.mesh)
 
+    def _padded(self, clusters: np.ndarray | None) -> np.ndarray | None:
+        return None if clusters is None else pad(clusters.astype(np.int32), self._rows)
+
+    @cached_property
+    def basis(self) -> SmoothBasis:
+        """The inputs' functions, on the host."""
+        return jax.device_get(self.data.sample.basis)
+
+    @cached_property
+    def _reference(self) -> Reference | None:
+        if (rows := self._measure) is None:
+            return None
+        count = len(rows.weights)
+        p, m = self._shapes.sample.X.shape[0], padded_rows(count)
+        found = Reference.of(
+            None, pad(rows.X, p, m), pad(rows.weights, m), self.plan.budget, count, rows.exact
+        )
+        return self._place(found)
+
+    def reference(self, data: Data) -> Reference | None:
+        """The reference, if there is one, with the bases of the data."""
+        return self._reference and self._reference.on(data.sample.basis)
+
+    def target(
+        self, y: np.ndarray, link: str | None = None, noise: float = 0, least: float = 0
+    ) -> Target:
+        """A target with values y at the table's rows."""
+        dtype = self.table.X.dtype
+        return Target(
+            pad(y.astype(dtype), self._rows), np.array(noise, dtype), np.array(least, dtype), link
+        )
+
+    def _rehearse(self, capacity: Capacity, target: Target, clusters: Any, whole: bool) -> None:
+        """Start compiling the rounds, and for the `whole` fit its end too."""
+        shapes = self._shapes.sample.X.shape, self._shapes.search.long.shape, target.y.dtype
+        key = (
+            self.plan,
+            capacity,
+            target.link,
+            clusters is None,
+            self._measure is None,
+            whole,
+            shapes,
+        )
+        if self.plan.mesh is None and key not in _rehearsed:
+            _rehearsed.add(key)
+            run, data = Rehearsal(capacity), self._shapes
+            state = run_rounds(run, self.plan, data, target, self._padded(clusters))
+            if whole:
+                finish(run, self.plan, data, target, state, self.reference(data))
+
+    @cached_property
+    def _serial(self) -> bool:
+        return self.table.clusters is None and serial_inputs(self.table.X)
+
     def fit(
-        self, outputs: np.ndarray, doubts: bool, on_round: Callable[[], object]
-    ) -> list[Outcome]:
-        """Fit `lanes` outputs side by side."""
-        Y, capacity = self._place(self.Y[outputs]), self.capacity
-        states = self._place(self._empty(capacity))
+        self, target: Target, on_round: Callable[[], object] | None = None, exact: bool = False
+    ) -> Outcome:
+        """Fit one target. An `exact` one has no noise, and so no clusters."""
+        traces, n = [], len(self.table.weights)
+        clusters = None if exact else self.table.clusters
 
-        def advance(doubtful: bool, room: Capacity) -> tuple[tuple[State, Trace], np.ndarray]:
-            before = states
-            if room[:2] != (states.terms.shape[1], states.model.penalty.shape[1]):
-                self._foresee(self.data, room)
-                before = self._place(jax.tree.map(_overlay, states, self._empty(room)))
-            after, trace = _advance(self.plan, self.data, Y, before, np.array(doubtful))
-            return (after, trace), np.asarray(after.needed)
-
-        def finish(room: Capacity) -> tuple[Estimate, np.ndarray]:
-            found = jax.device_get(
-                _finish(self.plan, room.span, self.data, Y, states, self.reference)
-            )
-            return found, found.needed
-
-        traces = []
-        while not np.asarray(states.done).all():
-            (states, trace), capacity = with_room(partial(advance, False), capacity)
+        def after_round(state: State, trace: Trace) -> State:
+            nonlocal clusters
             traces.append(trace)
-            on_round()
-        estimates, capacity = with_room(finish, capacity)
-        taken, traces = jax.device_get((states.rounds, traces))
-        candidates = None
-        if doubts:
-            (states, _), capacity = with_room(partial(advance, True), capacity)
-            candidates, _ = with_room(finish, capacity)
+            if on_round:
+                on_round()
+            if exact or not self._serial:
+                return state
+            residual = np.asarray(state.working.y) - np.asarray(state.predictions.fitted)
+            blocks = serial_blocks(residual[:n] * np.asarray(state.working.weights)[:n] ** 0.5)
+            # Stretches only ever grow, so that the rounds end.
+            if blocks is None or (clusters is not None and blocks[-1] >= clusters[-1]):
+                return state
+            clusters, progress = blocks, replace(state.progress, busy=np.array(True))
+            return replace(state, clusters=self._padded(blocks), progress=progress)
+
+        run = HostRunner(
+            FIRST_CAPACITY, lambda room: self._rehearse(room, target, clusters, False), after_round
+        )
+        self._rehearse(run.capacity, target, clusters, whole=False)
+        state = run_rounds(run, self.plan, self.data, self._place(target), self._padded(clusters))
+        return self._finish(target, state, run.capacity, traces, clusters)
+
+    def fit_together(self, targets: list[Target]) -> list[Outcome]:
+        """Fit up to `lanes` targets with one link side by side. Their paths are not kept."""
+        if len(targets) == 1 or self._serial:
+            return list(map(self.fit, targets))
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *targets)
+        clusters = self.table.clusters
+
+        def attempt(room: Capacity) -> tuple[State, np.ndarray]:
+            states = _side_by_side(self.plan, room, self.data, stacked, self._padded(clusters))
+            states = jax.device_get(states)
+            return states, np.pad(states.progress.needed, ((0, 0), (0, 1)))
+
+        states, room = with_room(attempt, FIRST_CAPACITY)
         return [
-            Outcome(
-                take(estimates, k),
-                take(traces[:last], k),
-                last < rounds.MOST_ROUNDS,
-                take(candidates, k),
-            )
-            for k, last in enumerate(taken.tolist())
+            self._finish(one, take(states, k), room, [], clusters) for k, one in enumerate(targets)
         ]
+
+    def _runner(self, capacity: Capacity) -> HostRunner:
+        return HostRunner(capacity, lambda _: None, lambda state, _: state)
+
+    def _finish(
+        self, target: Target, state: State, capacity: Capacity, traces: list[Trace], clusters: Any
+    ) -> Outcome:
+        self._rehearse(capacity, target, clusters, whole=True)
+        run = self._runner(capacity)
+        found = finish(run, self.plan, self.data, target, state, self.reference(self.data))
+        estimate, traces = jax.device_get((found, traces))
+        return Outcome(target, estimate, state, run.capacity, traces, clusters)
+
+    def candidates(self, fit: Outcome) -> Candidates:
+        """The fit from which a bootstrap's replicates step."""
+        run, reference = self._runner(fit.capacity), self.reference(self.data)
+        found = find_candidates(
+            run, self.plan, self.data, fit.target, fit.state, fit.estimate, reference
+        )
+        return replace(found, clusters=self._padded(fit.clusters))

@@ -20,7 +20,7 @@ from .devices import default_device, link_lapack, own_devices
 T = TypeVar("T")
 
 # A program holds megabytes, and hundreds of memory maps: a process that runs out of those crashes.
-MOST_IN_MEMORY = 32
+MOST_IN_MEMORY = 96
 # JAX's settings that change what a function traces to.
 SETTINGS = (
     "jax_enable_x64",

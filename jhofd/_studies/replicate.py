@@ -19,9 +19,9 @@ from .._runtime.devices import (
     run_chunks,
     shared_mesh,
 )
-from .._runtime.planning import first_capacity, make_plan, make_search, with_room
+from .._runtime.planning import FIRST_CAPACITY, with_room
+from ..core import Capacity
 from ..core.bases.families import Basis, Polynomial
-from ..core.dictionary.plan import Capacity
 from ..core.published import CRITERIA
 from ..problems import Problem
 from .checkpoint import Checkpoint, Chunk
@@ -99,11 +99,8 @@ def replicate(
             raise ValueError(
                 f"{given[0]} belongs to the published algorithm: pass method='published'"
             )
-        search = make_search(source.p, whole_number("order", order, 1, 3))
-        fitter = Default(
-            make_plan(source.n, np.zeros(source.p, int), search), first_capacity(source.n)
-        )
-        arguments: list[Any] = [search]
+        fitter = Default(whole_number("order", order, 1, 3), FIRST_CAPACITY)
+        arguments: list[Any] = [None]
         settings: dict[str, Any] = {"order": order}
     else:
         whole_number("order, for the published algorithm,", order, 2, 2)

@@ -11,15 +11,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
 
-from .._runtime.planning import padded_rows
 from .._runtime.programs import Program
-from ..core.adaptive.estimator import estimate
-from ..core.adaptive.preparation import Search, prepare
+from ..core import Capacity, adaptive_hofd
 from ..core.arrays import Leaf
 from ..core.bases.families import Basis
-from ..core.bases.splines import sketch
 from ..core.blocks import map_items, on_mesh
-from ..core.dictionary.plan import Capacity, Plan
 from ..core.published import greedy_hofd
 
 Sampler = Callable[[Array], tuple[Array, Array]]
@@ -60,33 +56,19 @@ class Published:
 
 @dataclass(frozen=True)
 class Default:
-    """The estimator of `fit`. Its argument is the search for interactions."""
+    """The estimator of `fit`."""
 
-    plan: Plan
+    order: int
     capacity: Capacity
 
     def elements(self, n: int, p: int) -> int:
         """About how many array elements one fit holds."""
-        atoms, pairs = self.capacity.span, min(math.comb(p, 2), max(200, 3 * p))
-        return (
-            n * (4 * p * self.plan.size + 3 * atoms + 60 * pairs)
-            + atoms * (12 * atoms + 2000)
-            + 20 * p**2
-        )
+        atoms, pairs = self.capacity.atoms, min(math.comb(p, 2), max(200, 3 * p))
+        return n * (4 * p * 32 + 3 * atoms + 60 * pairs) + atoms * (12 * atoms + 2000) + 20 * p**2
 
-    def __call__(self, X: Array, y: Array, search: Search) -> Found:
-        (n, p), ordered = X.shape, jnp.sort(X.T)
-        centre, spread = ordered[:, n // 2, None], ordered[:, -1:] - ordered[:, :1]
-        scale = jnp.where(spread > 0, spread, 1)
-
-        def padded(rows: Array) -> Array:
-            return jnp.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, padded_rows(n) - n)])
-
-        columns, sketches = (X.T - centre) / scale, (sketch(ordered) - centre) / scale
-        weights = padded(jnp.full(n, 1 / n, X.dtype))
-        data = prepare(self.plan, padded(columns), weights, sketches, jnp.zeros(p, bool), search)
-        fit = estimate(self.plan, self.capacity, data, padded((y - y.mean()) / y.std()))
-        return Found(fit.terms, fit.indices.S, fit.indices.structural, fit.needed)
+    def __call__(self, X: Array, y: Array, _: None) -> Found:
+        fit = adaptive_hofd(X, y, order=self.order, capacity=self.capacity)
+        return Found(fit.terms, fit.S, fit.structural, fit.needed)
 
 
 @partial(Program, static=4)

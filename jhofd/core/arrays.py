@@ -62,4 +62,4 @@ def membership(owner: Array, count: int, like: Array) -> Array:
 
 def rounding(like: Array) -> float:
     """The share of a variance below which second moments cannot tell it from zero."""
-    return 3e-5 if like.dtype.itemsize < 8 else 1e-11
+    return float(jnp.finfo(like.dtype).eps) ** (2 / 3)

@@ -28,6 +28,13 @@ def bucket(size: int) -> int:
     return -(-size // unit) * unit
 
 
+def pad_rows(rows: Array, mode: str = "edge") -> Array:
+    """Lengthen a long last axis until it splits into even blocks."""
+    n = rows.shape[-1]
+    extra = bucket(n) - n if n > LONGEST_SUM else 0
+    return jnp.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, extra)], mode) if extra else rows
+
+
 def _piece(size: int, most: int) -> int:
     """The largest divisor of `size` that is at most `most`."""
     return next(d for d in range(max(1, min(size, most)), 0, -1) if size % d == 0)

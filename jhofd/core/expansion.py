@@ -19,6 +19,7 @@ class Expansion:
     index: Leaf
     """(entries, order): which function of each."""
     owner: Leaf
+    """(entries,); or None if the coefficients are (terms, entries) and so sum every atom."""
     coefficients: Leaf
     """(entries,), or (draws, entries) for a bootstrap."""
     offsets: Leaf
@@ -26,13 +27,22 @@ class Expansion:
 
     def _atoms(self, X: Array) -> Array:
         sample = Sample.of(self.basis, X, jnp.zeros(X.shape[1], X.dtype), budget=0)
-        return sample.products(self.inputs, self.index, sample.size)
+        return sample.products(self.inputs, self.index, sample.count)
 
     @full_precision
     def components(self, X: Array) -> Array:
         """Every component (terms, m) at encoded inputs X (inputs, m)."""
-        sums = membership(self.owner, len(self.offsets), X) * self.coefficients[None]
-        return sums @ self._atoms(X) - self.offsets[:, None]
+        return self._sums() @ self._atoms(X) - self.offsets[:, None]
+
+    @full_precision
+    def total(self, X: Array) -> Array:
+        """The components' sum, (m,)."""
+        return self._sums().sum(0) @ self._atoms(X) - self.offsets.sum()
+
+    def _sums(self) -> Array:
+        if self.owner is None:
+            return self.coefficients
+        return membership(self.owner, len(self.offsets), self.offsets) * self.coefficients[None]
 
     @full_precision
     def draws(self, X: Array, term: Array) -> Array:

@@ -12,12 +12,14 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from .arrays import full_precision, membership, pytree, take
-from .bases.families import Basis, Orthonormal, Polynomial, orthonormalise
-from .blocks import LONGEST_SUM, bucket, few_lanes_on_cpu, map_rows
+from .arrays import full_precision, pytree
+from .bases.families import Basis, Polynomial, orthonormalise
+from .bases.splines import SmoothBasis
+from .blocks import few_lanes_on_cpu, pad_rows
 from .boosting import Path, boost
 from .dictionary.dense import Atom, dense_dictionary
-from .indices import Indices, indices
+from .expansion import Expansion
+from .fitted import Fit, check_shapes, normalised
 
 if TYPE_CHECKING:
     import optax
@@ -27,10 +29,10 @@ CRITERIA = ("aic", "bic", "ebic")
 
 
 @pytree
-class GreedyFit:
+class GreedyFit(Fit):
     """The result of `greedy_hofd`. Each step has a slot; a term uses that of its first step."""
 
-    bases: Orthonormal
+    bases: SmoothBasis
     path: Path
     intercept: Array
     variance: Array
@@ -54,7 +56,7 @@ class GreedyFit:
         """The fit at the step that minimises "aic", "bic" or the extended BIC, "ebic"."""
         if criterion not in CRITERIA:
             raise ValueError(f"criterion must be one of {CRITERIA}, not {criterion!r}")
-        p, size = self.bases.mean.shape
+        p, size = self.bases.log_frequency[:, 1:].shape
         log_atoms = math.log(p * size + math.comb(p, 2) * size**2)
         price = (
             2 if criterion == "aic" else jnp.log(self.rows) + 2 * log_atoms * (criterion == "ebic")
@@ -75,58 +77,29 @@ class GreedyFit:
         used = (_first_alike(inputs) == slot) & (slot < self.stop) & (self.path.step != 0)
         return jnp.where(used[:, None], jnp.where(inputs[:, 1:] < 0, inputs, jnp.sort(inputs)), -1)
 
-    @full_precision
-    def components(self, X: ArrayLike) -> Array:
-        """The component in each slot at the rows of X (m, p), as (m, steps)."""
-        owner = _first_alike(self.path.atom.inputs)
-        return self._combine(membership(owner, len(owner), self.variance), X).T
-
-    @full_precision
-    def predict(self, X: ArrayLike) -> Array:
-        """The fitted function at the rows of X (m, p), as (m,)."""
-        return self.intercept + self._combine(jnp.ones_like(self.path.step)[None], X)[0]
-
-    @full_precision
-    def indices(self, X: ArrayLike, weights: ArrayLike | None = None) -> Indices:
-        """Each slot's indices, with moments taken over the rows of X (m, p)."""
-        parts = self.components(X)
-        w = _normalised(weights, parts[:, 0])
-        parts = (parts - (w @ parts)[None]) * jnp.sqrt(w)[:, None]
-        return indices(parts.T @ parts, self.variance)
-
-    def _combine(self, sums: Array, X: ArrayLike) -> Array:
-        """Apply `sums` (k, steps) to the steps' contributions at the rows of X."""
-        columns, atoms = jnp.asarray(X, self.variance.dtype).T, self.path.atom
-        if columns.ndim != 2 or len(columns) != len(self.bases.mean):
-            raise ValueError(f"X must be (m, {len(self.bases.mean)}), not {columns.T.shape}")
-        steps = jnp.where(jnp.arange(len(atoms.scale)) < self.stop, self.path.step, 0)
-        needed, places = jnp.arange(len(columns)), atoms.inputs
-        if len(columns) > places.size:
-            needed, places = places.ravel(), jnp.arange(places.size).reshape(places.shape)
-
-        def block(x: Array) -> Array:
-            features = jax.vmap(Orthonormal.__call__)(take(self.bases, needed), x)
-            values = jax.vmap(lambda atom, at: atom(features, at))(atoms, places)
-            return (sums * steps[None]) @ values
-
-        m = columns.shape[1]
-        return map_rows(block, _padded(columns[needed]), LONGEST_SUM)[:, :m]
+    @property
+    def expansion(self) -> Expansion:
+        """Each step's product, and the functions of its two inputs that HOGS took from it."""
+        atoms, (steps, _, count) = self.path.atom, self.path.atom.lower.shape
+        weight = jnp.where(jnp.arange(steps) < self.stop, self.path.step, 0) * atoms.scale
+        lower = -atoms.lower[:, :, 1:].reshape(steps, -1)
+        alone = np.kron(np.eye(2, dtype=np.int32), np.arange(1, count, dtype=np.int32)[:, None])
+        index = jnp.concatenate([atoms.index[:, None], np.tile(alone, (steps, 1, 1))], 1)
+        owner = _first_alike(atoms.inputs)
+        return Expansion(
+            basis=self.bases,
+            inputs=atoms.inputs.clip(0).repeat(index.shape[1], 0),
+            index=index.reshape(-1, 2),
+            owner=owner.repeat(index.shape[1]),
+            coefficients=(
+                weight[:, None] * jnp.pad(lower, ((0, 0), (1, 0)), constant_values=1)
+            ).ravel(),
+            offsets=jnp.zeros_like(weight).at[owner].add(weight * atoms.lower[:, 0, 0]),
+        )
 
 
 def _first_alike(rows: Array) -> Array:
     return (rows[:, None] == rows[None]).all(-1).argmax(1)
-
-
-def _normalised(weights: ArrayLike | None, like: Array) -> Array:
-    w = jnp.ones_like(like) if weights is None else jnp.asarray(weights, like.dtype)
-    return w / w.sum()
-
-
-def _padded(rows: Array, mode: str = "edge") -> Array:
-    """Lengthen a long last axis until it splits into even blocks."""
-    n = rows.shape[-1]
-    extra = bucket(n) - n if n > LONGEST_SUM else 0
-    return jnp.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, extra)], mode) if extra else rows
 
 
 def greedy_hofd(
@@ -159,11 +132,7 @@ def greedy_hofd(
     >>> fit.terms[0].tolist(), round(float(fit.indices(X).S[0]), 1)
     ([0, 2], 1.0)
     """
-    X, y = jnp.asarray(X, float), jnp.asarray(y, float)
-    if X.ndim != 2 or not X.size or y.shape != X.shape[:1]:
-        raise ValueError(f"X must be (n, p) and y (n,), with the same rows: {X.shape}, {y.shape}")
-    if weights is not None and np.shape(weights) != y.shape:
-        raise ValueError(f"weights must have one value for each of the {len(y)} rows")
+    X, y = check_shapes(X, y, weights=weights)
     if steps < 1:
         raise ValueError(f"steps must be at least 1, not {steps}")
     if isinstance(shrinkage, numbers.Real) and not 0 < float(shrinkage) <= 1:
@@ -172,7 +141,7 @@ def greedy_hofd(
         raise ValueError(f"split must leave two or more of the {len(y)} rows on each side")
     rates = jax.vmap(shrinkage)(jnp.arange(steps)) if callable(shrinkage) else shrinkage
     rates = jnp.broadcast_to(jnp.asarray(rates, y.dtype), (steps,))
-    return _compiled_fit(basis, split, memory, X, y, _normalised(weights, y), rates)
+    return _compiled_fit(basis, split, memory, X, y, normalised(weights, y), rates)
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
@@ -184,13 +153,13 @@ def _compiled_fit(basis: Basis, split: int | None, memory: int, *arrays: Array) 
 def _fit(
     basis: Basis, split: int | None, memory: int, X: Array, y: Array, weights: Array, rates: Array
 ) -> GreedyFit:
-    columns, y, weights = _padded(X.T), _padded(y), _padded(weights, "constant")
+    columns, y, weights = pad_rows(X.T), pad_rows(y), pad_rows(weights, "constant")
     building = boosted = weights
     if split is not None:
-        building = _normalised(weights * (jnp.arange(len(y)) < split), y)
-        boosted = _normalised(weights * (jnp.arange(len(y)) >= split), y)
+        building = normalised(weights * (jnp.arange(len(y)) < split), y)
+        boosted = normalised(weights * (jnp.arange(len(y)) >= split), y)
     bases = jax.vmap(lambda x: orthonormalise(basis, x, building))(columns)
-    features = jax.vmap(Orthonormal.__call__)(bases, columns)
+    features = jax.vmap(SmoothBasis.__call__)(bases, columns)
     search, singular = dense_dictionary(
         features, building, None if split is None else boosted, memory
     )

@@ -164,7 +164,7 @@ def test_an_interrupted_bootstrap_loses_only_itself(run, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("jhofd._fit.run_bootstrap", interrupt)
+    monkeypatch.setattr("jhofd._fitting.job.run_bootstrap", interrupt)
     assert run("fit runs.csv --target y --bootstrap 10 --csv i.csv --save model")[0] == 130
     assert list(pd.read_csv("i.csv")) == ["term", "S", "structural", "correlative"]
     assert jhofd.load("model").labels[0] == "b"

@@ -1,121 +1,182 @@
-"""Boosting proposes terms: it runs on the best atoms of the dictionary, given the present model."""
+"""Boosting proposes terms, and a forward path proposes straight lines that only act together."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.special import gammaln
 
-from ..arrays import divide, pytree
+from ..arrays import Leaf, divide, pytree, take
 from ..boosting import Path, boost
-from ..dictionary.listed import Dictionary
-from ..dictionary.sample import Sample
-from ..dictionary.terms import Atoms, orders
-from .posterior import Posterior
-from .selection import NEGLIGIBLE
+from ..config import Config
+from ..dictionary.terms import orders
+from ..stages import stage
+from .regression.selection import thresholds
+from .shortlist import Listing, Overlaps, roughness
 
-SHORTLIST = 48
-STRAIGHT_LINES = 128
-STEPS = 48
-SHRINKAGE = 0.9
-# In squared z-scores: an atom pays its term's toll, this margin, and more the rougher it is.
-MARGIN = 2.0
-ROUGHNESS_TOLL = 3.0
-# How much more an interaction may pay where its rows are noisy. The refit has the last word.
-MOST_INFLATION = 4.0
+# One round's moments cannot resolve a residual below this share of the variance that it began with.
+LEAST_LEFT = 1e-3
+# The strengths that are tried for a prior that all the lines share.
+SHARED_STRENGTHS = np.array([0.3, 1, 3, 10, 30, 300, 1e4, 1e6])
 
 
 @pytree
-class Proposal:
-    """One boosting step: the atom's term, its functions' ranks, and whether it beat chance."""
+class Proposals:
+    """Terms to admit, each with the atom that spoke for it. An unused one's term is all -1."""
 
-    term: Array
-    index: Array
-    significant: Array
+    term: Leaf
+    index: Leaf
+    """The atom's ranks; -1 stands for every function of a category."""
+    variance: Leaf
+    """The atom's squared coefficient."""
+    spill: Leaf
+    """The squared coefficients that the terms within it need, to cancel their share of it."""
+    bare: Leaf
+    """Whether only that atom is proposed, and none a little rougher."""
+    pooled: Leaf
+
+    @staticmethod
+    def of(term: Array, index: Array, taken: Array, variance: Array, **others: Leaf) -> "Proposals":
+        """The `taken` ones of some atoms."""
+        fields = {
+            "variance": variance,
+            "spill": 0 * variance,
+            "bare": False,
+            "pooled": False,
+        } | others
+        fields = {name: jnp.broadcast_to(value, taken.shape) for name, value in fields.items()}
+        return Proposals(jnp.where(taken[:, None], term, -1), index, **fields)
+
+    @staticmethod
+    def join(*lists: "Proposals") -> "Proposals":
+        """Several lists as one."""
+        return jax.tree.map(lambda *parts: jnp.concatenate(parts), *lists)
 
 
-def _toll(index: Array | np.ndarray, like: Array) -> Array:
-    return ROUGHNESS_TOLL * jnp.log(jnp.clip(index, 1).astype(like.dtype)).sum(-1)
+def _boost(config: Config, given: Overlaps, entry: Array, preference: Array, size: Array) -> Path:
+    """Boost unit atoms, taking only steps that pass their `entry` threshold."""
+    unit = jnp.sqrt(divide(1.0, given.gram.diagonal()))
+    gram, negligible = given.gram * jnp.outer(unit, unit), config.negligible
 
-
-def _top(merit: Array, count: int) -> tuple[Array, Array]:
-    return jnp.divmod(lax.top_k(merit.ravel(), min(count, merit.size))[1], merit.shape[1])
-
-
-def propose(
-    sample: Sample,
-    residual: Array,
-    dictionaries: list[tuple[Dictionary, Array]],
-    model: Posterior,
-    size: Array,
-    tolls: Array,
-) -> Path:
-    """Boost the residual on a shortlist of atoms, each less what the model can already fit.
-
-    `dictionaries` come with their scores, `size` is the effective number of rows, and `tolls` is
-    the evidence that a new term of each order must bring.
-    """
-    order = model.atoms.inputs.shape[1]
-    precision = size / model.noise
-
-    def widen(columns: Array, fill: int) -> Array:
-        return jnp.pad(columns, ((0, 0), (0, order - columns.shape[1])), constant_values=fill)
-
-    scores = sample.main_scores(residual)[:, 1:]
-    rank = np.arange(1, sample.size)[:, None]
-    rough = _top(precision * scores**2 - _toll(rank, scores)[None], SHORTLIST)
-    # Among collinear inputs a line can score nothing and still add much, so lines skip the queue.
-    lines = _top(scores[:, :1] ** 2, STRAIGHT_LINES)
-    inputs, index = (jnp.concatenate(both)[:, None] for both in zip(rough, lines))
-    mains = Atoms(inputs, index + 1, inputs[:, 0], index[:, 0])
-    terms, indexes, picks = [widen(inputs, -1)], [widen(mains.index, 0)], []
-    for dictionary, scores in dictionaries:
-        slot, product = _top(
-            precision * scores**2 - _toll(dictionary.index, scores)[None], SHORTLIST
-        )
-        picks.append((dictionary, slot, product))
-        terms.append(widen(dictionary.terms[slot], -1))
-        indexes.append(widen(jnp.asarray(dictionary.index)[product], 0))
-    term, index = jnp.concatenate(terms), jnp.concatenate(indexes)
-
-    def block(rows: Sample, r: Array) -> tuple[Array, ...]:
-        values = jnp.concatenate([rows.design(mains), *(d.values(rows, *at) for d, *at in picks)])
-        weighted = values * rows.weights[None]
-        columns = jnp.pad(weighted, ((0, -len(values) % 16), (0, 0))).T
-        moments = (values @ columns, rows.design(model.atoms) @ columns, r @ columns)
-        powers = jnp.stack(
-            [(weighted * values) @ r**2, (weighted * values**2) @ r, (weighted * values**3).sum(1)]
-        )
-        return tuple(m[..., : len(values)] for m in (*moments, powers))
-
-    width = (
-        sample.design_cost(model.atoms) + sample.design_cost(mains) + 32 * SHORTLIST * len(picks)
-    )
-    gram, overlap, scores, powers = sample.sum(block, width, residual)
-    # The variance of an atom's score, by the residuals that it would leave on its own rows.
-    spread = (powers[0] - 2 * scores * powers[1] + scores**2 * powers[2]) / model.noise
-    inflation = jnp.where(orders(term) > 1, spread.clip(1, MOST_INFLATION), 1)
-    explained = model.root @ jnp.where(model.atoms.owner[:, None] >= 0, overlap, 0)
-    ridge = model.ridge * (1 + (explained**2).sum(0))
-    gram = gram - explained.T @ explained + jnp.diag(4 * ridge)
-    unit = jnp.sqrt(divide(1.0, gram.diagonal()))
-    gram, scores = gram * jnp.outer(unit, unit), scores * unit
-
-    hurdle = inflation * (tolls[orders(term)] + MARGIN + _toll(index, scores))
-    # Exact ties go to the earlier input, not to rounding.
-    preference = (1 - 1e-3 * term.clip(0).sum(1).astype(scores.dtype) / len(sample.X)) / hurdle
-
-    def choose(state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
+    def choose(state: tuple[Array, Array]) -> tuple[Array, Array]:
         scores, variance = state
-        best = ((scores**2 - NEGLIGIBLE) * preference).argmax()
-        significant = size * (scores[best] ** 2 - NEGLIGIBLE) > hurdle[best] * variance
-        return (best, significant), scores[best]
+        best = ((scores**2 - negligible) * preference / entry).argmax()
+        significant = size * (scores[best] ** 2 - negligible) > entry[best] * variance
+        return best, jnp.where(significant, scores[best], 0)
 
-    def subtract(state: tuple[Array, Array], atom: tuple[Array, Array], step: Array) -> tuple:
-        (scores, variance), (best, significant) = state, atom
-        step = jnp.where(significant, step, 0)
-        variance = jnp.maximum(variance - step * (2 * scores[best] - step), 1e-3 * model.noise)
+    def subtract(state: tuple[Array, Array], best: Array, step: Array) -> tuple[tuple, Array]:
+        scores, variance = state
+        variance = jnp.maximum(
+            variance - step * (2 * scores[best] - step), LEAST_LEFT * given.noise
+        )
         return (scores - step * gram[best], variance), variance
 
-    path = boost(choose, subtract, (scores, model.noise), jnp.full(STEPS, SHRINKAGE, scores.dtype))
-    best, significant = path.atom
-    proposal = Proposal(jnp.where(significant[:, None], term[best], -1), index[best], significant)
-    return Path(proposal, jnp.where(significant, path.step, 0), path.variance)
+    rates = jnp.full(config.shortlist, config.shrinkage, unit.dtype)
+    return boost(choose, subtract, (given.scores * unit, given.noise), rates)
+
+
+def _forward(gram: Array, scores: Array, free: Array, penalty: Array) -> tuple[Array, Array, Array]:
+    """Forward selection among the `free` atoms under a ridge penalty: a pivoted Cholesky factor.
+
+    Returns each step's atom, the variance that it explains, and the log of its Occam factor.
+    """
+
+    def step(state: tuple[Array, ...], k: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        factor, scores, left, free = state
+        best = jnp.where(free, scores**2 / (left + penalty), -1).argmax()
+        pivot = left[best] + penalty
+        column = (gram[best] - factor[:, best] @ factor) / jnp.sqrt(pivot)
+        score = scores[best] / jnp.sqrt(pivot)
+        after = scores - score * column, (left - column**2).clip(0), free.at[best].set(False)
+        return (factor.at[k].set(column), *after), (best, score**2, jnp.log(pivot / penalty))
+
+    return lax.scan(step, (0 * gram, scores, gram.diagonal(), free), jnp.arange(len(gram)))[1]
+
+
+def _joint_lines(
+    config: Config, lines: Listing, given: Overlaps, terms: Array, possible: Array, size: Array
+) -> tuple[Proposals, Array]:
+    """The lines of the most probable model with a shared prior, and the noise that it leaves.
+
+    Taking every line is ridge regression, so the evidence weighs a dense start against sparse ones.
+    """
+    count, dtype = len(lines.term), size.dtype
+    mains = jnp.where(orders(terms) == 1, terms[:, 0], -1)
+    gram, scores = given.gram[:count, :count], given.scores[:count]
+    free = (lines.term[:, :1] != mains[None]).all(1) & (given.sandwich[:count] > 0)
+    size /= divide(given.clustering[:count] @ free, free.sum().astype(dtype)).clip(1)
+    rows, penalties = (size - given.freedom - 1).clip(1), 1 / (SHARED_STRENGTHS * 1.0).astype(dtype)
+    best, explained, occam = jax.vmap(_forward, (None, None, None, 0))(
+        gram, scores, free, penalties
+    )
+    total = given.noise * rows / size
+    left = (1 - (explained - config.negligible).clip(0).cumsum(1) / total).clip(LEAST_LEFT)
+
+    k, held = np.arange(1, count + 1, dtype=dtype), (mains >= 0).sum().astype(dtype)
+    rest = (possible[1] - held).clip(0)
+
+    def log_prior(k: Leaf) -> Array:
+        return gammaln(held + k + 1) + gammaln((rest - k).clip(0) + 1)
+
+    evidence = -rows * jnp.log(left) - occam.cumsum(1) + 2 * (log_prior(k) - log_prior(0))[None]
+    evidence = jnp.where((k <= free.sum())[None], evidence, -jnp.inf)
+    at = strength, last = jnp.unravel_index(evidence.argmax(), evidence.shape)
+    # A single line is for boosting to propose.
+    joint = (evidence[at] > 2 * config.strong_evidence) & (last > 0)
+    noise, taken = given.noise * jnp.where(joint, left[at], 1), joint & (k <= last + 1)
+
+    # Lines that would mostly fail one by one, yet beat every sparse choice, are kept together.
+    sparse = jnp.where((2 * k <= free.sum())[None], evidence, 0).max()
+    weak = size * explained[strength] < config.strong_evidence * noise
+    dense = (evidence[at] > sparse + config.strong_evidence) & (2 * (weak & taken).sum() > last)
+    chosen, variance = take(lines, best[strength]), noise / size / jnp.asarray(penalties)[strength]
+    return Proposals.of(chosen.term, chosen.index, taken, variance, bare=True, pooled=dense), noise
+
+
+@stage(static=2)
+def propose(
+    config: Config,
+    inputs: int,
+    listing: Listing,
+    given: Overlaps,
+    terms: Array,
+    possible: Array,
+    size: Array,
+    leniency: Array,
+) -> tuple[Proposals, Path, Array]:
+    """Propose terms whose atoms reach their entry thresholds times `leniency`.
+
+    Also returns the boosting path, whose atoms are terms, and the noise variance that is left.
+    """
+    term, order, contrast = listing.term, orders(listing.term), listing.partner >= 0
+    threshold = thresholds(config, terms, possible, joining=1) + config.entry_margin
+    # Products of unbounded inputs rest on few rows. The refit's validation has the last word.
+    uneven = jnp.where(order > 1, given.sandwich.clip(1, config.most_sandwich_ratio + 1), 1)
+    entry = leniency * threshold[order] * (1 + contrast) + roughness(config, listing.index, size)
+    entry *= jnp.maximum(uneven if config.sandwich else 1, given.clustering)
+    # Exact ties go to the earlier input, not to rounding.
+    preference = 1 - config.tolerance / 10 * term.clip(0).sum(1).astype(size.dtype) / possible[1]
+    path = _boost(config, given, entry, preference, size)
+
+    best, taken, noise = path.atom, path.step != 0, path.variance[-1]
+    square = divide(path.step**2, given.gram.diagonal()[best])
+    own, spill, index = (
+        square * listing.gain[best],
+        square * listing.spill[best],
+        listing.index[best],
+    )
+    partner = term[best].at[:, 0].set(listing.partner[best])
+    found = [
+        Proposals.of(term[best], index, taken, own, spill=spill),
+        Proposals.of(partner, index, taken & contrast[best], spill),
+    ]
+    if config.joint_lines:
+        lines = take(Listing(*jax.tree.leaves(listing)[:5], None), slice(min(config.lines, inputs)))
+        joint, left = _joint_lines(config, lines, given, terms, possible, size)
+        found.append(joint)
+        noise = jnp.minimum(noise, left)
+    if whole := listing.whole:
+        wide = jnp.pad(whole.terms, ((0, 0), (0, 1)), constant_values=-1)[:, : term.shape[1]]
+        passes = whole.evidence > leniency * threshold[orders(wide)]
+        found.append(Proposals.of(wide, -(wide >= 0).astype(index.dtype), passes, whole.variance))
+    return Proposals.join(*found), Path(found[0].term, path.step, path.variance), noise

@@ -4,45 +4,54 @@ from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from ..arrays import Leaf, full_precision, pytree
+from ..arrays import Leaf, pytree
+from ..bases.splines import SmoothBasis
 from ..boosting import Path
-from ..dictionary.listed import Dictionary, build_dictionary
-from ..dictionary.plan import Capacity, Plan
+from ..dictionary.plan import Plan
 from ..dictionary.sample import Sample
-from ..dictionary.screening import reach_triples, sweep_pairs
-from ..dictionary.terms import Atoms, menu_frequencies, menus, merge, order_atoms, orders, subsets
-from .posterior import SMALLEST_RIDGE, Posterior
+from ..dictionary.terms import menu_frequencies, menus, order_atoms
+from ..stages import Runner, stage
+from .admission import Admission, admit
 from .preparation import Data
-from .proposal import propose
-from .refit import refit
-from .selection import NEGLIGIBLE, tolls
-from .validation import Validation, leave_one_out
+from .proposal import Proposals, propose
+from .regression.links import Target, Working, first_working, next_working
+from .regression.posterior import Posterior
+from .regression.refit import Problem, Refit, settle
+from .regression.selection import Selection
+from .regression.validation import Predictions, Validation, validate
+from .shortlist import overlaps, shortlist
 
-MOST_ROUNDS = 100
-# An atom whose prior is weaker than this, relative to noise / n, is left out of the refit.
-USEFUL = 0.1
-# A round that admits no term and leaves this share of the noise variance is the last.
-SETTLED = 0.99
-TRACED_PAIRS = 192
+
+@pytree
+class Progress:
+    """How far the rounds have come."""
+
+    rounds: Leaf
+    busy: Leaf
+    size: Leaf
+    """The effective number of rows, once their clusters are allowed for."""
+    needed: Leaf
+    """The most terms and atoms that a round has called for."""
 
 
 @pytree
 class State:
     """The model between rounds."""
 
-    terms: Leaf
-    log_variance: Leaf
-    """(terms, entries): the prior of every atom on each term's menu."""
+    selection: Selection
     model: Posterior
-    gain: Leaf
-    """Each term's evidence, as twice a log likelihood ratio."""
-    validation: Validation
-    rounds: Leaf
-    done: Leaf
-    needed: Leaf
-    """The capacity that the fit has called for. If it is larger, the state is void."""
+    working: Working
+    predictions: Predictions
+    clusters: Leaf | None
+    """Each row's cluster, numbered from 0."""
+    progress: Progress
+
+    @property
+    def busy(self) -> Leaf:
+        """Whether another round may still gain."""
+        return self.progress.busy
 
 
 @pytree
@@ -50,144 +59,200 @@ class Trace:
     """What a round saw: its boosting path, and the best pairs with their squared z-scores."""
 
     path: Path
-    pairs: Array
-    pair_scores: Array
+    pairs: Leaf
+    pair_scores: Leaf
 
 
-def start(plan: Plan, capacity: Capacity, dtype: np.dtype) -> State:
-    """The empty model, in NumPy arrays: making it compiles nothing."""
-    terms, m = capacity.terms, capacity.atoms
-    factors, one = np.zeros((m, plan.order), np.int32), np.ones((), dtype)
-    atoms = Atoms(factors, factors, np.full(m, -1, np.int32), factors[:, 0])
-    return State(
-        terms=np.full((terms, plan.order), -1, np.int32),
-        log_variance=np.full((terms, menus(plan).shape[1]), -np.inf, dtype),
-        model=Posterior.empty(atoms, one, SMALLEST_RIDGE * one),
-        gain=np.zeros(terms, dtype),
-        validation=Validation(one, np.ones(terms, dtype)),
-        rounds=np.zeros((), np.int32),
-        done=np.array(False),
-        needed=np.zeros(3, np.int32),
+@pytree
+class _Validated:
+    fit: Refit
+    validation: Validation
+    predictions: Predictions
+
+    @property
+    def busy(self) -> Leaf:
+        return self.fit.busy
+
+
+def start(run: Runner, plan: Plan, data: Data, target: Target, clusters: Leaf | None) -> State:
+    """The empty model."""
+    (slots, atoms, _), dtype = run.capacity, target.y.dtype
+    working, variance = run(first_working)(target, data.sample.weights)
+    nothing = np.zeros(target.y.shape, dtype)
+    selection = Selection(
+        terms=np.full((slots, plan.order), -1, np.int32),
+        log_variance=np.full((slots, menus(plan).shape[1]), -np.inf, dtype),
+        pooled=np.zeros(slots, bool),
+        evidence=np.zeros(slots, dtype),
+    )
+    model = replace(Posterior.empty(atoms, plan.order, dtype), noise=variance)
+    progress = Progress(np.zeros((), np.int32), np.array(True), data.size, np.zeros(2, np.int32))
+    return State(selection, model, working, Predictions(nothing, nothing), clusters, progress)
+
+
+def search(
+    run: Runner, plan: Plan, data: Data, state: State, leniency: float
+) -> tuple[Proposals, Array, Trace]:
+    """Boost the residual. Returns the proposals, the noise that they leave, and a trace."""
+    held, model, working = state.selection, state.model, state.working
+    screening = any(listed is None for listed in data.search.listed)
+    atoms, best_pairs = run(shortlist)(
+        plan, data, working, state.predictions.fitted, model.noise, held if screening else None
+    )
+    sample = data.sample.weighted(working.weights)
+    given = run(overlaps)(sample, state.clusters, atoms, model, data.size)
+    proposals, path, noise = run(propose)(
+        plan.config,
+        sample.X.shape[0],
+        atoms.listing,
+        given,
+        held.terms,
+        data.search.possible,
+        data.size,
+        np.array(leniency, working.y.dtype),
+    )
+    return proposals, noise, Trace(path, *best_pairs)
+
+
+@stage(static=2)
+def _pose(
+    plan: Plan,
+    slots: int,
+    sample: Sample,
+    working: Working,
+    admitted: Admission,
+    scalars: tuple[Array, Array, Array, Array],
+) -> tuple[Problem, Refit]:
+    """The moments of the admitted atoms, and their refit before its first update."""
+    noise, ridge, size, possible = scalars
+    terms, zeros = admitted.selection.terms, 0 * admitted.selection.evidence
+    atoms, source = order_atoms(plan, terms, admitted.wanted, slots)
+    own = sample.weighted(working.weights).for_terms(terms)
+    moments = own.moments(lambda rows: rows.design(atoms), own.design_cost(atoms), working.y)
+    log_frequency = menu_frequencies(plan, terms, sample.basis)[0][source]
+    empty = Posterior.empty(0, plan.order, noise.dtype)
+    blank = 0 * moments.mean
+    model = replace(
+        empty,
+        atoms=atoms,
+        coefficients=blank,
+        mean=blank,
+        root=jnp.diag(blank),
+        penalty=blank,
+        noise=noise.clip(*working.noise_range),
+        ridge=ridge,
+    )
+    fit = Refit(
+        terms=terms,
+        pooled=admitted.selection.pooled,
+        model=model,
+        log_variance=admitted.selection.log_variance[source],
+        level=zeros,
+        decay=jnp.zeros(terms.shape, zeros.dtype),
+        evidence=zeros,
+        rivals=jnp.zeros((len(terms),) * 2, bool),
+        updates=jnp.int32(0),
+        busy=jnp.array(True),
+    )
+    return Problem(moments, log_frequency, working.noise_range, size, possible), fit
+
+
+def pose(
+    run: Runner, plan: Plan, data: Data, state: State, proposals: Proposals, noise: Array
+) -> tuple[Admission, Problem, Refit]:
+    """Admit the proposals, in arrays that are large enough if the runner can grow them."""
+    size, basis = state.progress.size, data.sample.basis
+    admitted = run(admit)(plan, run.capacity.terms, basis, state.selection, proposals, noise, size)
+    if run.grow("terms", admitted.terms):
+        return pose(run, plan, data, state, proposals, noise)
+    run.grow("atoms", admitted.atoms)
+    scalars = noise, state.model.ridge, size, data.search.possible
+    return admitted, *run(_pose)(
+        plan, run.capacity.atoms, data.sample, state.working, admitted, scalars
     )
 
 
-def _residual(sample: Sample, y: Array, model: Posterior) -> Array:
-    def block(rows: Sample, y: Array) -> Array:
-        return y - model.intercept - model.coefficients @ rows.design(model.atoms)
-
-    return sample.map(block, sample.design_cost(model.atoms), y)
-
-
-def _dictionaries(plan: Plan, data: Data, residual: Array, state: State) -> list[Dictionary]:
-    """The listed interactions of each order, or else the best that screening finds."""
-    sample, excluded, found = data.sample, data.search.excluded, list(data.dictionaries)
-    held = jnp.where(state.terms >= 0, state.gain.clip(1)[:, None], 0)
-    strength = jnp.zeros(len(sample.X), held.dtype).at[state.terms].add(held)
-    for k, functions in enumerate(plan.screened):
-        if found[k] is None:
-            terms = (
-                reach_triples(plan, sample, residual, state.terms, strength, excluded)
-                if k
-                else sweep_pairs(plan, sample, residual, strength > 0, excluded)
-            )
-            found[k] = build_dictionary(sample, terms, functions)
-    return [dictionary for dictionary in found if dictionary is not None]
-
-
-def _admit(plan: Plan, data: Data, state: State, path: Path) -> tuple[Array, Array, Array, Array]:
-    """Add the proposed terms, and those within them, with priors wide enough for the proposals."""
-    proposal, known = path.atom, data.sample.basis.log_frequency
-    parts = subsets(plan.order)
-    within = jnp.pad(proposal.term, ((0, 0), (0, 1)), constant_values=-1)[:, parts]
-    within = jnp.where(
-        (within >= 0).sum(-1, keepdims=True) == (parts < plan.order).sum(-1)[None, :, None],
-        within,
-        -1,
-    )
-    terms, previous, needed = merge(state.terms, within.reshape(-1, plan.order))
-    log_frequency, exists = menu_frequencies(plan, terms, known)
-
-    # Each proposal opens the atoms up to a little rougher than its own, at its own strength.
-    asked = (terms[:, None] == proposal.term[None]).all(-1)
-    rough = known[proposal.term.clip(0), proposal.index]
-    limit = jnp.where(asked[..., None], rough[None], 0).max(1)
-    energy = jnp.where(asked, path.step[None] ** 2, 0).sum(1)
-    unit = path.variance[-1] / data.size
-    excess = (log_frequency - limit[:, None]).clip(0).sum(-1)
-    ceiling = jnp.where(orders(terms) == 1, 2.6, 1.9)[:, None]
-    opened = exists & (excess < ceiling) & (asked.any(1) | (previous < 0))[:, None]
-    wide = jnp.where(
-        opened,
-        jnp.maximum(jnp.log(energy + 4 * unit)[:, None] - 3 * excess, jnp.log(2 * USEFUL * unit)),
-        -jnp.inf,
-    )
-    kept = jnp.where(previous[:, None] >= 0, state.log_variance[previous], -jnp.inf)
-    return terms, jnp.maximum(kept, wide), previous, needed
-
-
-def _best_pairs(scored: list[tuple[Dictionary, Array]], precision: Array) -> tuple[Array, Array]:
-    if not scored or scored[0][0].terms.shape[1] != 2:
-        return jnp.zeros((0, 2), jnp.int32), jnp.zeros(0, precision.dtype)
-    dictionary, scores = scored[0]
-    best, slot = lax.top_k((scores**2).max(1), min(len(scores), TRACED_PAIRS))
-    return dictionary.terms[slot], precision * best
-
-
-@full_precision
-def advance(plan: Plan, data: Data, y: Array, state: State, doubtful: Array) -> tuple[State, Trace]:
-    """One round: boost the residual to propose terms, then refit and prune.
-
-    With `doubtful`, the round admits the terms that nearly made it, and prunes none.
-    """
-    sample, size, possible = data.sample, data.size, data.search.possible
-    residual = _residual(sample.for_terms(state.terms), y, state.model)
-    scored = [(d, d.scores(sample, residual)) for d in _dictionaries(plan, data, residual, state)]
-    toll = tolls(state.terms, possible, joining=1)
-    path = propose(
-        sample,
-        residual,
-        scored,
-        state.model,
-        size,
-        jnp.where(doubtful, 0.8 * toll - 2, toll).clip(0),
-    )
-    terms, log_variance, previous, terms_needed = _admit(plan, data, state, path)
-
-    noise = path.variance[-1]
-    log_frequency, exists = menu_frequencies(plan, terms, sample.basis.log_frequency)
-    wanted = exists & (log_variance > jnp.log(USEFUL * noise / size))
-    atoms, source = order_atoms(plan, terms, wanted, len(state.model.coefficients))
-    own = sample.for_terms(terms)
-    moments = own.moments(atoms, y)
-    needed = jnp.stack([terms_needed, wanted.sum(dtype=jnp.int32), 0])
-    fit = refit(
-        terms,
-        replace(state.model, atoms=atoms, noise=noise),
-        moments,
-        log_variance[source],
-        log_frequency[source],
-        size=size,
-        possible=possible,
-        validate=lambda model: leave_one_out(own, y, model, moments, len(terms), size),
-        prune=~doubtful,
-        skip=(needed[0] > len(terms)) | (needed[1] > len(atoms.owner)),
-    )
-
-    learnt = fit.level[:, None] - (fit.decay[:, None] * log_frequency).sum(-1)
+@stage(static=1)
+def _conclude(
+    plan: Plan,
+    basis: SmoothBasis,
+    before: tuple[Array, Array, Progress],
+    admitted: Admission,
+    after: tuple[Array, ...],
+    validation: Validation,
+    sizes: tuple[Array, Array],
+) -> tuple[Selection, Progress]:
+    """Spread the learnt priors over the terms' menus, and decide whether to go on."""
+    config, (old_terms, old_noise, progress), (rows, drift) = plan.config, before, sizes
+    terms, pooled, level, decay, evidence, noise, owner = after
+    size = rows / validation.design_effect
+    log_frequency = menu_frequencies(plan, terms, basis)[0]
+    learnt = level[:, None] - (decay[:, None] * log_frequency).sum(-1)
+    learnt = jnp.where(pooled[:, None], admitted.selection.log_variance, learnt)
     # The smoothest atom always stays, so that no term is left without one.
-    learnt = learnt.at[:, 0].max(jnp.log(2 * USEFUL * fit.model.noise / size))
-    count, count_before = (fit.terms[:, 0] >= 0).sum(), (state.terms[:, 0] >= 0).sum()
-    entered = ((fit.terms[:, 0] >= 0) & (previous < 0)).any()
-    left = (fit.model.noise + NEGLIGIBLE) / (state.model.noise + NEGLIGIBLE)
-    progress = (left < SETTLED) | (entered & ((count > count_before) | (left < 0.9995)))
-    state = State(
-        terms=fit.terms,
-        log_variance=learnt,
-        model=fit.model,
-        gain=fit.gain / fit.validation.inflation,
-        validation=fit.validation,
-        rounds=state.rounds + 1,
-        done=~progress | (state.rounds + 1 >= MOST_ROUNDS),
-        needed=jnp.maximum(needed, state.needed),
+    learnt = learnt.at[:, 0].max(jnp.log(2 * config.least_strength * noise / size))
+
+    held = terms[:, 0] >= 0
+    lower = 1 - (noise + config.negligible) / (old_noise + config.negligible)
+    # A term that only replaces another counts if it fits better, so that two cannot take turns.
+    grown = (held.sum() > (old_terms[:, 0] >= 0).sum()) | (lower > config.tolerance / 20)
+    resized = abs(jnp.log(size / progress.size)) > 20 * config.tolerance
+    gained = (lower > config.tolerance) | (held & admitted.new).any() & grown
+    needed = jnp.maximum(progress.needed, jnp.stack([admitted.terms, admitted.atoms]))
+    fits = (needed <= np.array([len(terms), len(owner)])).all()
+    rounds = progress.rounds + 1
+    busy = (
+        (gained | resized | (drift > config.tolerance * noise))
+        & fits
+        & (rounds < config.most_rounds)
     )
-    return state, Trace(path, *_best_pairs(scored, size / noise))
+    selection = Selection(terms, learnt, pooled, evidence / validation.sandwich)
+    return selection, Progress(rounds, busy, size, needed)
+
+
+@stage()
+def _drift(working: Working, fitted: Array) -> Array:
+    return working.weights @ (fitted - working.about) ** 2
+
+
+def advance(run: Runner, plan: Plan, data: Data, target: Target, state: State) -> State:
+    """One round."""
+    config, dtype, progress = plan.config, target.y.dtype, state.progress
+    proposals, noise, trace = search(run, plan, data, state, 1.0)
+    if target.link:
+        fitted = state.predictions.fitted
+        working = run(next_working)(
+            target, data.sample.weights, state.working, fitted, progress.rounds
+        )
+        state = replace(state, working=working)
+    admitted, problem, fit = pose(run, plan, data, state, proposals, noise)
+    sample, y = data.sample.weighted(state.working.weights), state.working.y
+    unvalidated = Validation(np.ones(run.capacity.terms, dtype), np.ones((), dtype))
+
+    # Validation reads all the rows, so it runs only once the moments alone prune nothing more.
+    def check(last: _Validated) -> _Validated:
+        fit = last.fit
+        validation, predictions = run(validate)(
+            sample, y, state.clusters, fit.terms, fit.model, progress.size
+        )
+        if not config.sandwich:
+            validation = replace(validation, sandwich=unvalidated.sandwich)
+        return _Validated(run(settle)(config, problem, fit, validation), validation, predictions)
+
+    fit = run(settle)(config, problem, fit, unvalidated)
+    done = run.loop(check, _Validated(fit, unvalidated, state.predictions))
+    fit, model = done.fit, done.fit.model
+    drift = (
+        run(_drift)(state.working, done.predictions.fitted) if target.link else np.zeros((), dtype)
+    )
+    selection, progress = run(_conclude)(
+        plan,
+        sample.basis,
+        (state.selection.terms, state.model.noise, progress),
+        admitted,
+        (fit.terms, fit.pooled, fit.level, fit.decay, fit.evidence, model.noise, model.atoms.owner),
+        done.validation,
+        (data.size, drift),
+    )
+    state = State(selection, model, state.working, done.predictions, state.clusters, progress)
+    return run.after_round(state, trace)

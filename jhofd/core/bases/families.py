@@ -1,12 +1,13 @@
-"""Bases for the published algorithm, and their orthonormalisation on a sample."""
+"""Families of functions that either estimator can use, and their orthonormalisation on a sample."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..arrays import full_precision, pytree, rounding, static
+from ..arrays import full_precision, rounding
 from ..blocks import LONGEST_SUM
 from ..hogs import inverse_norm
 from .splines import SmoothBasis, fit_smooth_basis, sketch
@@ -94,8 +95,13 @@ class Splines(_Sized):
     Splines(size=8)
     """
 
+    @property
+    def count(self) -> int:
+        """The B-splines that they are made from."""
+        return max(self.size + 1, 5)
+
     def adapt(self, x: Array, weights: Array) -> SmoothBasis:
-        count = max(self.size + 1, 5)
+        count = self.count
         ordered = sketch(jnp.sort(x.clip(*_range(x, weights))))
         return fit_smooth_basis(
             x, weights, ordered, jnp.array(False), splines=count, size=count, block=LONGEST_SUM
@@ -105,29 +111,22 @@ class Splines(_Sized):
         return parameters(x, self.size + 1)[1:]
 
 
+def count_functions(family: Basis) -> int:
+    """How many functions a family has."""
+    x = jax.ShapeDtypeStruct((2,), jax.dtypes.canonicalize_dtype(float))
+    return jax.eval_shape(lambda x: family.functions(family.adapt(x, x), x), x).shape[0]
+
+
 def _range(x: Array, weights: Array) -> tuple[Array, Array]:
     return x.min(where=weights > 0, initial=jnp.inf), x.max(where=weights > 0, initial=-jnp.inf)
 
 
-@pytree
-class Orthonormal:
-    """One input's basis: the constant, then L centred functions orthonormal on the sample."""
-
-    family: Basis = static()
-    parameters: Any
-    mean: Array
-    rotation: Array
-
-    @full_precision
-    def __call__(self, x: Array) -> Array:
-        """The functions at x, (L + 1, n). One that the earlier ones span is zero."""
-        centred = self.family.functions(self.parameters, x) - self.mean[:, None]
-        return jnp.concatenate([jnp.ones_like(x)[None], self.rotation @ centred])
-
-
 @full_precision
-def orthonormalise(family: Basis, x: Array, weights: Array) -> Orthonormal:
-    """Gram-Schmidt on a family's functions, under the weights of the sample x."""
+def orthonormalise(family: Basis, x: Array, weights: Array) -> SmoothBasis:
+    """Gram-Schmidt on a family's functions, under the weights of the sample x.
+
+    A function that the earlier ones span becomes zero, and a function's rank is its frequency.
+    """
     parameters = family.adapt(x, weights)
     values = family.functions(parameters, x)
     mean = values @ weights
@@ -140,4 +139,7 @@ def orthonormalise(family: Basis, x: Array, weights: Array) -> Orthonormal:
         return done.at[k].set(rest * inverse_norm(rest @ covariance @ rest, square[k]))
 
     rotation = lax.fori_loop(0, len(mean), add, jnp.zeros_like(covariance))
-    return Orthonormal(family, parameters, mean, rotation)
+    coefficients = jnp.pad(rotation, ((1, 0), (1, 2))).at[:, 0].set(jnp.append(1, -rotation @ mean))
+    rank = jnp.arange(len(coefficients), dtype=x.dtype).clip(1)
+    log_frequency = jnp.where(coefficients.any(1), jnp.log(rank), jnp.inf)
+    return SmoothBasis(x[:0], jnp.array(False), coefficients, log_frequency, family, parameters)

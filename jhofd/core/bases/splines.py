@@ -1,19 +1,20 @@
 """Each input's functions, ordered from smooth to rough: cubic splines, or category indicators."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..arrays import divide, pytree
+from ..arrays import divide, pytree, static
 from ..blocks import sum_rows
 from ..factors import relative_eigen
 
 Sorted = TypeVar("Sorted", Array, np.ndarray)
 
 SKETCH_SIZE = 257
-# Past the data a function goes on straight for this share of the range, and then stays level.
+# Past the data a function keeps its mean slope over this outer share of the range, for as far
+# again, and then stays level.
 OVERHANG = 0.25
 # In half waves over the range: what counts as frequency 1, the frequency of a straight line.
 LINE_FREQUENCY = 0.7
@@ -26,24 +27,46 @@ class SmoothBasis:
     knots: Array
     """(splines + 4,), with three knots beyond each end of the data."""
     categorical: Array
-    """Whether the input holds category codes 0, 1, ..."""
+    """Whether the input holds category codes 0, 1, ... Any other code is an average label."""
     coefficients: Array
     """(size, size + 2): each function in terms of the raw ones."""
     log_frequency: Array
     """(size,): 0 for the smoothest; infinite where the sample supports no such function."""
+    family: Any = static(default=None)
+    """A `Basis` whose functions, after the constant, are the raw ones in place of the splines."""
+    parameters: Any = None
+    """What that family read off the sample."""
 
     def raw(self, x: Array) -> Array:
         """The raw functions at x, (size + 2, n)."""
-        return _raw(self.knots, self.categorical, x, self.coefficients.shape[1] - 2)
+        size = self.coefficients.shape[1] - 2
+        if self.family is None:
+            numeric = _splines(self.knots, x, size)
+        else:
+            own = self.family.functions(self.parameters, x)
+            numeric = jnp.pad(own, ((1, size + 1 - len(own)), (0, 0))).at[0].set(1)
+        return jnp.where(self.categorical, _indicators(x, size + 2), numeric)
 
     def __call__(self, x: Array, count: int | None = None) -> Array:
         """The first `count` functions at x, (count, n)."""
-        return self.coefficients[:count] @ self.raw(x)
+        values = self.coefficients[:count] @ self.raw(x)
+        return jnp.where(np.arange(len(values))[:, None] == 0, 1, values)
 
 
 def sketch(ordered: Sorted) -> Sorted:
-    """Evenly spaced order statistics of sorted columns (..., n): all that the knots depend on."""
-    return ordered[..., np.linspace(0, ordered.shape[-1] - 1, SKETCH_SIZE).round().astype(int)]
+    """Evenly spaced order statistics of sorted columns (..., n): all that the knots depend on.
+
+    Missing values, which sort last, are passed over.
+    """
+    xp = ordered.__array_namespace__()
+    last = (ordered == ordered).sum(-1, keepdims=True) - 1
+    steps = np.linspace(0, 1, SKETCH_SIZE, dtype=ordered.dtype).reshape(*[1] * (last.ndim - 1), -1)
+    # A place halfway between two rows takes their mean, so that negating x only mirrors the sketch.
+    places = (xp.ceil(steps * last - 0.5), xp.floor(steps * last + 0.5))
+    low, high = (
+        xp.take_along_axis(ordered, at.astype(int).clip(0, last), axis=-1) for at in places
+    )
+    return low / 2 + high / 2
 
 
 def _interpolate(count: int, position: Array, value: Array) -> Array:
@@ -76,20 +99,37 @@ def _knots(order_statistics: Array, splines: int) -> Array:
     return jnp.concatenate([below, inner, inner[-1] + beyond * (inner[-1] - inner[-2])])
 
 
-def _raw(knots: Array, categorical: Array, x: Array, size: int) -> Array:
-    """B-splines or indicators, then the distances below and above the data."""
-    low, high = knots[3], knots[-4]
+def _indicators(x: Array, size: int) -> Array:
+    return (x[None] == jnp.arange(size, dtype=x.dtype)[:, None]).astype(x.dtype)
+
+
+def _splines(knots: Array, x: Array, size: int) -> Array:
+    """B-splines, whether x is missing if there is room, and the distances outside the data."""
+    low, high, missing = knots[3], knots[-4], jnp.isnan(x)
+    x = jnp.where(missing, low, x)
     inside, t = x.clip(low, high)[None], knots[:, None]
-    values = ((t[:-1] <= inside) & (inside < t[1:])).astype(x.dtype)
+    values = ((t[:-1] <= inside) & (inside < t[1:]) & ~missing[None]).astype(x.dtype)
     for degree in (1, 2, 3):
         rising = (inside - t[: -degree - 1]) * divide(1.0, t[degree:-1] - t[: -degree - 1])
         falling = (t[degree + 1 :] - inside) * divide(1.0, t[degree + 1 :] - t[1:-degree])
         values = rising * values[:-1] + falling * values[1:]
-    values = jnp.pad(values, ((0, size - len(values)), (0, 0)))
-    indicators = (x[None] == jnp.arange(size, dtype=x.dtype)[:, None]).astype(x.dtype)
-    reach = OVERHANG * (high - low)
-    outside = jnp.stack([(x - low).clip(-reach, 0), (x - high).clip(0, reach)])
-    return jnp.concatenate([jnp.where(categorical, indicators, values), outside])
+    if size > len(values):
+        spare = ((0, size - len(values) - 1), (0, 0))
+        values = jnp.concatenate([values, jnp.pad(missing[None].astype(x.dtype), spare)])
+    overhang = OVERHANG * (high - low)
+    outside = jnp.stack([(x - low).clip(-overhang, 0), (x - high).clip(0, overhang)])
+    return jnp.concatenate([values, outside])
+
+
+def _end_slopes(knots: Array, slopes: Array, spacing: Array) -> Array:
+    """The map from coefficients to the mean slope over the outer stretch at each end.
+
+    The slope at the very end would follow the last row, and send a prediction far away.
+    """
+    right = spacing.cumsum()
+    overhang = OVERHANG * (knots[-4] - knots[3])
+    inward = jnp.stack([right - spacing, right[-1] - right])
+    return divide((overhang - inward).clip(0, spacing[None]), overhang) @ slopes
 
 
 def _slopes(knots: Array, size: int) -> tuple[Array, Array]:
@@ -112,12 +152,15 @@ def fit_smooth_basis(
     """Rotate the raw functions to be orthonormal on the sample and ordered by roughness.
 
     `x` and `weights` are (n,), and the weights sum to one. `size` is the number of splines or of
-    categories, whichever is larger. Rows are read `block` at a time.
+    categories, whichever is larger; a missing value needs one more than the splines.
+    Rows are read `block` at a time.
     """
     knots = _knots(order_statistics, splines)
 
     def moments(rows: tuple[Array, Array]) -> Array:
-        values = _raw(knots, categorical, rows[0], size)[:size] * jnp.sqrt(rows[1])[None]
+        x, w = rows
+        values = jnp.where(categorical, _indicators(x, size), _splines(knots, x, size)[:size])
+        values *= jnp.sqrt(w)[None]
         return values @ values.T
 
     gram = sum_rows(moments, (x, weights), block)
@@ -133,9 +176,16 @@ def fit_smooth_basis(
     intervals = splines - 3
     roughness = bends.T @ bends * ((intervals / np.pi / LINE_FREQUENCY) ** 4 / intervals)
     identity = jnp.eye(size, dtype=x.dtype)
-    unused = identity * (jnp.arange(size) >= splines)[None]
+    roughness += identity * (jnp.arange(size) > splines)[None]
+    if size > splines:
+        gaps = mean[splines]
+        # The step from the mean to "missing" is half as rough as the first bend, so it is second.
+        step = identity[splines] - divide(mean.at[splines].set(0), 1 - gaps)
+        roughness += jnp.where(
+            gaps > 0, gaps * (1 - gaps) / 2 * jnp.outer(step, step), jnp.diag(identity[splines])
+        )
     balance = jnp.where(categorical, 1e-2, 16 / splines**3).astype(x.dtype)
-    penalty = jnp.where(categorical, identity, roughness + unused) * balance
+    penalty = jnp.where(categorical, identity, roughness) * balance
 
     # Eigenvalues of covariance against covariance + penalty are 1 / (1 + balance * roughness).
     metric = gram + penalty
@@ -151,7 +201,7 @@ def fit_smooth_basis(
     rough = jnp.where(categorical, divide(rough, rough[0]), rough).clip(1).at[0].set(1)
     log_frequency = jnp.where(supported, jnp.log(rough) / 4, jnp.inf)
     functions = jnp.concatenate([jnp.ones((1, size), x.dtype), functions])
-    end_slopes = jnp.where(categorical, 0, functions @ slopes[np.array([0, -1])].T)
+    end_slopes = jnp.where(categorical, 0, functions @ _end_slopes(knots, slopes, spacing).T)
     return SmoothBasis(
         knots,
         categorical,

@@ -56,13 +56,13 @@ class Sample:
         return replace(sample, stored=stored)
 
     @property
-    def size(self) -> int:
+    def count(self) -> int:
         """Functions for each input, the constant included."""
         return self.basis.log_frequency.shape[1]
 
     def for_terms(self, terms: Array) -> "Sample":
         """A sample for these terms' atoms alone, which evaluates no input that they do not use."""
-        if len(terms) >= len(self.X) or self.stored.shape[1] == self.size:
+        if len(terms) >= len(self.X) or self.stored.shape[1] == self.count:
             return self
         held = jnp.sort(terms[:, 0])  # every input of a term also has a main effect
         basis, X = take((self.basis, self.X), held)
@@ -70,7 +70,7 @@ class Sample:
 
     def cost(self, inputs: int, count: int) -> int:
         """Elements held for each row while `count` functions of so many inputs are in use."""
-        each = count if count <= self.stored.shape[1] else SPLINE_COST * self.size
+        each = count if count <= self.stored.shape[1] else SPLINE_COST * self.count
         return min(inputs, len(self.X)) * each
 
     def sum(self, function: Callable[..., T], width: int, *rows: Array) -> T:
@@ -118,36 +118,36 @@ class Sample:
 
     def design(self, atoms: Atoms) -> Array:
         """The atoms' values, (atoms, n)."""
-        return self.products(atoms.inputs, atoms.index, self.size)
+        return self.products(atoms.inputs, atoms.index, self.count)
 
     def design_cost(self, atoms: Atoms) -> int:
         """Elements held for each row by `design` and one more array like it."""
-        return 2 * len(atoms.owner) + self.cost(atoms.inputs.size, self.size)
+        return 2 * len(atoms.owner) + self.cost(atoms.inputs.size, self.count)
 
-    def moments(self, atoms: Atoms, y: Array | None = None) -> Moments:
-        """Moments of the atoms, and of y if it is given."""
+    def moments(self, values: Callable[["Sample"], Array], width: int, y: Array) -> Moments:
+        """Moments of y and of the functions that `values` evaluates on a block of rows."""
 
         def block(rows: Sample, y: Array) -> tuple[Array, ...]:
             root = jnp.sqrt(rows.weights)
-            scaled, sides = rows.design(atoms) * root[None], jnp.stack([root, root * y])
+            scaled, sides = values(rows) * root[None], jnp.stack([root, root * y])
             return scaled @ scaled.T, sides @ scaled.T, sides @ sides[1]
 
-        y = jnp.zeros_like(self.weights) if y is None else y
-        gram, (mean, cross), (y_mean, square) = self.sum(block, self.design_cost(atoms), y)
+        gram, (mean, cross), (y_mean, square) = self.sum(block, width, y)
         covariance = gram - jnp.outer(mean, mean)
-        used = atoms.owner >= 0
-        covariance = jnp.where(used[:, None] & used[None], covariance, 0)
-        cross = jnp.where(used, cross - mean * y_mean, 0)
-        return Moments(mean, covariance, cross, y_mean, square - y_mean**2)
+        return Moments(mean, covariance, cross - mean * y_mean, y_mean, square - y_mean**2)
+
+    def weighted(self, weights: Array) -> "Sample":
+        """The same rows under other weights."""
+        return replace(self, weights=weights)
 
     def main_scores(self, residual: Array) -> Array:
         """Inner products (p, size) of every input's functions with a centred residual."""
         weighted = self.weights * residual
-        if self.stored.shape[1] == self.size:
+        if self.stored.shape[1] == self.count:
             return self.stored @ weighted
 
         def block(rows: Sample, r: Array) -> Array:
             return jax.vmap(SmoothBasis.raw)(rows.basis, rows.X) @ r
 
-        raw = self.sum(block, self.cost(len(self.X), self.size), weighted)
+        raw = self.sum(block, self.cost(len(self.X), self.count), weighted)
         return (self.basis.coefficients * raw[:, None]).sum(-1)

@@ -10,10 +10,6 @@ from .plan import Plan
 from .sample import Sample
 from .terms import orders
 
-KEPT_PAIRS = 512
-ANCHOR_INPUTS = 8
-ANCHOR_PAIRS = 64
-THIRDS = 4
 # A sweep only ranks, and HOGS rescores what it keeps, so an accelerator may use its fast products.
 RANKING = "default"
 
@@ -94,8 +90,8 @@ def sweep_pairs(
     )
 
     # Chance alone lifts every correlated pair under the second rule, so it keeps them all.
-    kept = []
-    for rule, most in enumerate([min(p, KEPT_PAIRS), p, min(p, KEPT_PAIRS)]):
+    kept, few = [], min(p, plan.config.kept_pairs)
+    for rule, most in enumerate([few, p, few]):
         value, i = lax.top_k(best[:, rule], most)
         kept.append(_term(value > 0, i, chosen[i, rule]))
     return jnp.concatenate(kept)
@@ -105,17 +101,17 @@ def _term(exists: Array, *inputs: Array) -> Array:
     return jnp.where(exists[:, None], jnp.sort(jnp.stack(inputs, 1), 1), -1)
 
 
-def reach_triples(
+def extend_pairs(
     plan: Plan, sample: Sample, residual: Array, terms: Array, strength: Array, excluded: Array
 ) -> Array:
     """Try every input as the third of each anchor pair, and keep the best few.
 
     The anchors are the model's pairs and all pairs of its strongest inputs, by `strength` (p,).
     """
-    k = plan.screened[1]
-    value, strongest = lax.top_k(strength, ANCHOR_INPUTS)
-    a, b = np.triu_indices(ANCHOR_INPUTS, 1)
-    slot, found = first(orders(terms) == 2, ANCHOR_PAIRS)
+    k, few = plan.screened[1], min(plan.config.anchors, len(strength))
+    value, strongest = lax.top_k(strength, few)
+    a, b = np.triu_indices(few, 1)
+    slot, found = first(orders(terms) == 2, few**2)
     anchors = jnp.concatenate(
         [_term(value[b] > 0, strongest[a], strongest[b]), _term(found, *terms[slot, :2].T)]
     )
@@ -123,13 +119,14 @@ def reach_triples(
 
     def block(rows: Sample, r: Array) -> Array:
         products = rows.products(anchors.clip(0)[None], index[:, None], k + 1)
-        thirds = rows.functions(k + 1)[:, 1:].swapaxes(0, 1)
+        others = rows.functions(k + 1)[:, 1:].swapaxes(0, 1)
         weighted = products * (rows.weights * r)[None, None]
-        return cross_moments(weighted, as_columns(thirds), thirds.shape, RANKING)
+        return cross_moments(weighted, as_columns(others), others.shape, RANKING)
 
     width = 2 * k * k * len(anchors) + 2 * sample.cost(len(sample.X), k + 1)
     merit = _energy(sample.sum(block, width, residual))
     repeats = (anchors[:, :, None] == jnp.arange(len(sample.X))[None, None]).any(1)
-    value, third = lax.top_k(jnp.where(repeats | (anchors[:, :1] < 0), -1, merit), THIRDS)
-    triples = _term(value.ravel() > 0, *anchors.repeat(THIRDS, 0).T, third.ravel())
+    thirds = -(-few // 2)
+    value, third = lax.top_k(jnp.where(repeats | (anchors[:, :1] < 0), -1, merit), thirds)
+    triples = _term(value.ravel() > 0, *anchors.repeat(thirds, 0).T, third.ravel())
     return jnp.where(_holds(excluded, triples)[:, None], -1, triples)

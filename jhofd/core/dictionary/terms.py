@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from ..arrays import Leaf, first, pytree
+from ..bases.splines import SmoothBasis
 from .plan import Plan
 
 
@@ -28,21 +29,21 @@ class Atoms:
 
 
 @functools.cache
-def ranks(order: int, most: int, reach: int) -> np.ndarray:
-    """Tuples of ranks 1..most whose product is at most `reach`, smoothest first."""
+def ranks(order: int, most: int, truncation: int) -> np.ndarray:
+    """Tuples of ranks 1..most whose product is at most `truncation`, smoothest first."""
     grid = np.indices((most,) * order, np.int32).reshape(order, -1).T + 1
     product = grid.prod(1)
-    return grid[np.argsort(product, kind="stable")[: (product <= reach).sum()]]
+    return grid[np.argsort(product, kind="stable")[: (product <= truncation).sum()]]
 
 
 @functools.cache
 def menus(plan: Plan) -> np.ndarray:
     """(order + 1, entries, order): the atoms open to a term with 0, 1, ... inputs."""
-    most = plan.size - 1
+    most = plan.functions - 1
     lists = [
         ranks(1, most, most),
-        ranks(2, most, plan.reach),
-        ranks(3, min(most, 16), plan.reach // 2),
+        ranks(2, most, plan.category_truncation),
+        ranks(3, min(most, 16), plan.truncation // 2),
     ]
     table = np.zeros((plan.order + 1, max(map(len, lists[: plan.order])), plan.order), np.int32)
     for order, menu in enumerate(lists[: plan.order], 1):
@@ -60,11 +61,14 @@ def menu_of(plan: Plan, terms: Array) -> Array:
     return jnp.asarray(menus(plan))[orders(terms)]
 
 
-def menu_frequencies(plan: Plan, terms: Array, log_frequency: Array) -> tuple[Array, Array]:
+def menu_frequencies(plan: Plan, terms: Array, basis: SmoothBasis) -> tuple[Array, Array]:
     """The log frequencies (terms, entries, order) of each menu's factors, and which atoms exist."""
     index = menu_of(plan, terms)
-    found = log_frequency[terms.clip(0)[:, None], index]
+    found = basis.log_frequency[terms.clip(0)[:, None], index]
     exists = (index[..., 0] > 0) & jnp.isfinite(found).all(-1)
+    if plan.category_truncation > plan.truncation:
+        labelled = (basis.categorical[terms] & (terms >= 0)).any(1) | (orders(terms) == 1)
+        exists &= labelled[:, None] | (index.clip(1).prod(-1) <= plan.truncation)
     return jnp.where(exists[..., None], found, 0), exists
 
 
@@ -92,14 +96,14 @@ def subsets(order: int) -> np.ndarray:
     return np.array([u + (order,) * (order - len(u)) for u in found])
 
 
-def merge(terms: Array, more: Array) -> tuple[Array, Array, Array]:
-    """Append the terms in `more` that are new.
+def merge(terms: Array, more: Array, slots: int) -> tuple[Array, Array, Array]:
+    """Append the terms in `more` that are new, in a list of so many slots.
 
     Returns the list, the slot that each entry had in `terms` (-1 if new), and the slots needed.
     """
     joined = jnp.concatenate([terms, more])
     earliest = (joined[:, None] == joined[None]).all(-1).argmax(1)
     distinct = (joined[:, 0] >= 0) & (earliest == jnp.arange(len(joined)))
-    position, found = first(distinct, len(terms))
+    position, found = first(distinct, slots)
     previous = jnp.where(found & (position < len(terms)), position, -1)
     return jnp.where(found[:, None], joined[position], -1), previous, distinct.sum(dtype=jnp.int32)

@@ -12,17 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..arrays import membership
-from .posterior import Posterior, determined
-
-LEVELS = np.arange(-4.0, 27.0, 1.25)
-DECAYS = np.array([1.0, 2.5, 4.0, 6.0, 9.0, 14.0])
-DECAY_LOG_PRIOR = np.array([-2.5, -1.0, 0.0, 0.0, 0.0, 0.0])
-SHARPNESS = 2.0
+from ...arrays import membership
+from ...config import Config
+from .posterior import Posterior
 
 
 def prior_learner(
-    information: Array, log_frequency: Array, ridge: Array, terms: int, size: Array
+    config: Config, information: Array, log_frequency: Array, ridge: Array, terms: int, size: Array
 ) -> Callable[[Posterior], tuple[Array, Array]]:
     """Make the map from a fit to each term's level and decays, averaged over the grid.
 
@@ -32,22 +28,22 @@ def prior_learner(
     each other.
     """
     dtype, order = size.dtype, log_frequency.shape[1]
-    shapes = np.array(list(itertools.product(range(len(DECAYS)), repeat=order)))
-    decays, levels = jnp.asarray(DECAYS[shapes], dtype), jnp.asarray(LEVELS, dtype)
-    log_prior = jnp.asarray(DECAY_LOG_PRIOR[shapes].sum(1), dtype).repeat(len(levels))
+    shapes = np.array(list(itertools.product(range(len(config.decays)), repeat=order)))
+    decays, levels = np.array(config.decays, dtype)[shapes], np.arange(*config.levels, dtype=dtype)
+    log_prior = np.array(config.decay_log_prior, dtype)[shapes].sum(1).repeat(len(levels))
     information = information.clip(ridge)
-    strength = jnp.exp(-log_frequency @ decays.T)[..., None] * jnp.exp(levels)[None, None]
+    strength = jnp.exp(-log_frequency @ decays.T)[..., None] * np.exp(levels)[None, None]
     strength = jnp.minimum(strength, 1 / ridge).reshape(len(information), -1)
     spread = 1 + strength * information[:, None]
     complexity, misfit = jnp.log(spread), 1 / spread
 
     def learn(model: Posterior) -> tuple[Array, Array]:
         undo_shrinkage = 1 + model.penalty / information
-        price = determined(model) * undo_shrinkage
+        price = model.determined * undo_shrinkage
         signal = size / model.noise * information * (model.coefficients * undo_shrinkage) ** 2
         sums = membership(model.atoms.owner, terms, size)
         cost = (sums * price[None]) @ complexity + (sums * signal[None]) @ misfit
-        chance = jax.nn.softmax(SHARPNESS * (log_prior[None] - cost / 2))
+        chance = jax.nn.softmax(config.sharpness * (log_prior[None] - cost / 2))
         chance = chance.reshape(terms, len(decays), len(levels))
         return chance.sum(1) @ levels + jnp.log(model.noise / size), chance.sum(2) @ decays
 

@@ -1,25 +1,34 @@
 """From the device's slots and standardised units to a model in the user's columns and units."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from .._data.measure import Measure
 from .._data.table import Table
 from .._data.ties import find_ties
-from .._runtime.driver import Outcome
+from .._results.components import Bootstrap, Surrogate, Term
+from .._results.fitted import BoostingPath
+from .._results.model import Model
+from .._runtime.driver import Driver, Outcome
+from ..core.adaptive.bootstrap import Candidates, Replicate, debiased
 from ..core.adaptive.rounds import Trace
-from ..core.analysis.resampling import Replicate
 from ..core.arrays import take
 from ..core.bases.splines import SmoothBasis
 from ..core.dictionary.terms import Atoms
 from ..core.expansion import Expansion
-from .components import Bootstrap, Surrogate, Term
-from .fitted import BoostingPath
-from .model import Model
 
 BEST_PAIRS = 100
+
+
+class Units(NamedTuple):
+    """An output is its mean plus its scale times the target."""
+
+    mean: float
+    scale: float
 
 
 @dataclass(frozen=True)
@@ -96,7 +105,7 @@ class Layout:
         return Surrogate(self.terms, columns, expansion, scale)
 
 
-def reachable(terms: np.ndarray, atoms: Atoms) -> np.ndarray:
+def _reachable(terms: np.ndarray, atoms: Atoms) -> np.ndarray:
     """(slots, atoms): whether an atom belongs to a term or to one within it."""
     factor_held = (atoms.inputs[None, :, :, None] == terms[:, None, None, :]).any(-1)
     return (factor_held | (atoms.index == 0)[None]).all(-1) & (atoms.owner >= 0)[None]
@@ -109,15 +118,17 @@ def _user_term(table: Table, inputs: list[int]) -> Term:
 def _path(table: Table, traces: list[Trace]) -> BoostingPath:
     path = BoostingPath([], [], [], [])
     for number, trace in enumerate(traces, 1):
-        taken = trace.path.atom.significant
+        taken = trace.path.step != 0
         path.round.extend([number] * taken.sum())
-        path.term.extend(_user_term(table, term) for term in trace.path.atom.term[taken].tolist())
+        path.term.extend(_user_term(table, term) for term in trace.path.atom[taken].tolist())
         path.step.extend(trace.path.step[taken].tolist())
         path.unexplained.extend(trace.path.variance[taken].tolist())
     return path
 
 
 def _pair_scores(table: Table, traces: list[Trace]) -> list[tuple[Term, float]]:
+    if not traces:
+        return []
     pairs = np.concatenate([trace.pairs for trace in traces])
     scores = np.concatenate([trace.pair_scores for trace in traces])
     best: dict[Term, float] = {}
@@ -128,13 +139,21 @@ def _pair_scores(table: Table, traces: list[Trace]) -> list[tuple[Term, float]]:
     return list(best.items())
 
 
+def candidate_layout(table: Table, candidates: Candidates) -> tuple[Layout, Atoms, np.ndarray]:
+    """The layout of a bootstrap's terms, the atoms that it refers to, and the slots' indices."""
+    terms, pieces, S = jax.device_get((candidates.terms, candidates.pieces, candidates.S))
+    atoms = pieces.listed()
+    return Layout.of(table, terms, atoms, _reachable(terms, atoms), np.zeros(len(terms))), atoms, S
+
+
 def assemble_bootstrap(
-    table: Table,
-    basis: SmoothBasis,
-    output: int,
+    driver: Driver,
+    units: Units,
     layout: Layout,
     atoms: Atoms,
     draws: Replicate,
+    centre: np.ndarray,
+    numbers: np.ndarray,
     seed: int,
 ) -> Bootstrap:
     """Keep the replicates that succeeded."""
@@ -144,51 +163,47 @@ def assemble_bootstrap(
             f"{(~sound).sum()} of {len(sound)} bootstrap replicates failed in {draws.S.dtype}: "
             "fit inside `with jax.enable_x64(True)`"
         )
-    draws, scale = take(draws, sound), float(table.y_scale[output])
+    draws, table = take(draws, sound), driver.table
     return Bootstrap(
-        surrogate=layout.surrogate(table, basis, atoms, draws.components, draws.offsets, scale),
-        S=draws.S[:, layout.slot] * layout.share,
+        surrogate=layout.surrogate(
+            table, driver.basis, atoms, draws.components, draws.offsets, units.scale
+        ),
+        S=debiased(draws.S, centre)[:, layout.slot] * layout.share,
         selected=draws.selected[:, layout.slot],
         variance=draws.variance.astype(float),
-        numbers=np.flatnonzero(sound),
+        numbers=numbers[sound],
         failed=int((~sound).sum()),
         seed=seed,
     )
 
 
 def assemble(
-    table: Table,
-    basis: SmoothBasis,
-    output: int,
-    outcome: Outcome,
-    bootstrap: Bootstrap | None,
-    measure: Measure,
+    driver: Driver, output: int, outcome: Outcome, units: Units, measure: Measure, ties: bool = True
 ) -> Model:
-    """The model of one output."""
-    fit, scale = outcome.estimate, float(table.y_scale[output])
+    """The model of one output, with no bootstrap."""
+    fit, table, clusters = outcome.estimate, driver.table, outcome.clusters
     if not np.isfinite(fit.indices.S).all():
-        raise ArithmeticError(
-            f"the fit failed in {fit.noise.dtype}: try `with jax.enable_x64(True)`"
-        )
+        raise ArithmeticError(f"the fit failed in {fit.r2.dtype}: try `with jax.enable_x64(True)`")
     layout = Layout.of(table, fit.terms, fit.atoms, fit.components != 0, fit.indices.S)
     active = np.unique(fit.terms[fit.terms >= 0]).tolist()
     return Model(
         target=table.outputs[output],
         encoding=table.encoding,
         surrogate=layout.surrogate(
-            table, basis, fit.atoms, fit.components[layout.entries], fit.offsets, scale
+            table, driver.basis, fit.atoms, fit.components[layout.entries], fit.offsets, units.scale
         ),
-        intercept=float(table.y_mean[output] + scale * float(fit.intercept)),
+        intercept=units.mean + units.scale * float(fit.intercept),
         relative_variance=float(fit.variance),
         S=fit.indices.S[layout.slot] * layout.share,
         structural=fit.indices.structural[layout.slot] * layout.share**2,
-        r2=1 - float(fit.prediction_error) if scale else 0.0,
-        rows=table.rows,
+        r2=float(fit.r2) if units.scale else 0.0,
+        rows=replace(table.rows, clusters=0 if clusters is None else int(clusters.max()) + 1),
         constant_inputs=table.constant,
-        ties=find_ties(table, active),
-        settled=outcome.settled,
+        ties=find_ties(table, active) if ties else [],
+        settled=int(np.asarray(outcome.state.progress.rounds)) < driver.plan.config.most_rounds,
         steps=_path(table, outcome.traces),
         best_pairs=_pair_scores(table, outcome.traces),
-        bootstrap=bootstrap,
+        bootstrap=None,
         measure=measure,
+        detection_limit=float(fit.detection_limit) if units.scale else 0.0,
     )

@@ -1,0 +1,1 @@
+"""From a checked table to models: the fits of its outputs, and what they found."""

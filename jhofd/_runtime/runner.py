@@ -1,0 +1,66 @@
+"""Runs the core's stages as programs of their own, so that most serve tables of every shape."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from ..core.adaptive.planning import ladder
+from ..core.arrays import Leaf
+from ..core.stages import Capacity, Runner
+from .planning import grown
+from .programs import Program
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+@functools.cache
+def program(stage: Any) -> Program:
+    """A stage's compiled programs."""
+    return Program(stage, stage.static)
+
+
+class Rehearsal(Runner):
+    """Goes through the stages once on shapes alone, which sets them all compiling side by side."""
+
+    def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
+        return program(function).shapes  # type: ignore[return-value]
+
+    def loop(self, step: Callable[[T], T], state: T) -> T:
+        return step(state)
+
+
+class HostRunner(Runner):
+    """Loops in Python, and grows the arrays when a fit needs more."""
+
+    def __init__(
+        self,
+        capacity: Capacity,
+        on_growth: Callable[[Capacity], object],
+        on_round: Callable[[Any, Any], Any],
+    ) -> None:
+        super().__init__(capacity)
+        self._on_growth, self._on_round = on_growth, on_round
+
+    def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
+        return program(function)  # type: ignore[return-value]
+
+    def loop(self, step: Callable[[T], T], state: T) -> T:
+        while np.asarray(state.busy):  # type: ignore[attr-defined]
+            state = step(state)
+        return state
+
+    def grow(self, kind: str, needed: Leaf) -> bool:
+        if (slots := int(np.asarray(needed))) <= getattr(self.capacity, kind):
+            return False
+        self.capacity = grown(self.capacity, self.capacity._replace(**{kind: slots}))
+        self._on_growth(self.capacity)
+        return True
+
+    def slots_for(self, used: Leaf) -> int:
+        return ladder(int(np.asarray(used).sum()), self.capacity.terms)
+
+    def after_round(self, state: T, trace: Any) -> T:
+        return self._on_round(state, trace)

@@ -1,0 +1,101 @@
+"""The empirical-Bayes refit: solve, learn the priors and prune, until nothing changes."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from ...arrays import Leaf, pytree
+from ...config import Config
+from ...dictionary.sample import Moments
+from ...stages import stage
+from .posterior import Posterior, noise_variance, solve
+from .priors import prior_learner
+from .selection import prune, weigh
+from .validation import Validation
+
+# A factorisation that fails is tried again with a ridge so many times as large.
+RIDGE_GROWTH = 4
+
+
+@pytree
+class Problem:
+    """What stays fixed while some atoms are refitted."""
+
+    moments: Moments
+    log_frequency: Leaf
+    """(atoms, order): of each atom's factors."""
+    noise_range: Leaf
+    size: Leaf
+    """The effective number of rows."""
+    possible: Leaf
+
+
+@pytree
+class Refit:
+    """The terms that survive, their fit, and the priors to use next."""
+
+    terms: Leaf
+    pooled: Leaf
+    model: Posterior
+    log_variance: Leaf
+    """(atoms,), from each term's `level` and `decay`."""
+    level: Leaf
+    decay: Leaf
+    evidence: Leaf
+    rivals: Leaf
+    updates: Leaf
+    busy: Leaf
+    """Whether the model is new, and so waits to be validated."""
+
+
+@stage(static=1)
+def settle(config: Config, problem: Problem, fit: Refit, validation: Validation) -> Refit:
+    """Prune a validated fit, and update it until no term fails. A fit with no updates starts."""
+    count, moments, log_frequency = len(fit.terms), problem.moments, problem.log_frequency
+    size, (fewest, most) = problem.size, config.updates
+    information = moments.covariance.diagonal()
+    learn = prior_learner(config, information, log_frequency, fit.model.ridge, count, size)
+
+    def pruned(fit: Refit) -> Refit:
+        evidence = fit.evidence / validation.sandwich
+        dense = jnp.where(fit.pooled, evidence, 0).sum() > -config.strong_evidence
+        evidence = jnp.where(fit.pooled & dense | (fit.updates < min(2, fewest)), jnp.inf, evidence)
+        terms, atoms, dropped = prune(
+            config, fit.terms, fit.model.atoms, evidence, fit.rivals, problem.possible
+        )
+        return replace(
+            fit,
+            terms=terms,
+            pooled=fit.pooled & dense,
+            model=replace(fit.model, atoms=atoms),
+            busy=fit.busy | dropped,
+        )
+
+    def update(last: Refit) -> Refit:
+        before, owner = last.model, last.model.atoms.owner
+        model = solve(before.atoms, moments, last.log_variance, size, before.noise, before.ridge)
+        level, decay = learn(model)
+        evidence, rivals = weigh(config, model, count, size)
+        noise = noise_variance(model, moments, size).clip(*problem.noise_range)
+        moving = jnp.abs(jnp.log(noise / before.noise)) > 2 * config.tolerance
+        learnt = level[owner] - (decay[owner] * log_frequency).sum(1)
+        moved = replace(
+            last,
+            model=replace(model, noise=noise),
+            log_variance=jnp.where(last.pooled[owner], last.log_variance, learnt),
+            level=level,
+            decay=decay,
+            evidence=evidence,
+            rivals=rivals,
+            updates=last.updates + 1,
+            busy=last.updates + 1 < jnp.where(moving, most, fewest),
+        )
+        stiffer = replace(before, ridge=RIDGE_GROWTH * before.ridge)
+        retry = replace(last, model=stiffer, busy=before.ridge < 1)
+        sound = jnp.isfinite(evidence.sum() + level.sum())
+        return jax.tree.map(lambda a, b: jnp.where(sound, a, b), pruned(moved), retry)
+
+    first = pruned(replace(fit, busy=fit.updates == 0))
+    return replace(lax.while_loop(lambda fit: fit.busy, update, first), busy=first.busy)

@@ -1,0 +1,122 @@
+"""Held-out residuals: the error to expect on new rows, and how noisy each term's rows are."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ...arrays import Leaf, divide, membership, pytree
+from ...dictionary.sample import Sample
+from ...stages import stage
+from .posterior import Posterior
+
+# Clusters are dealt into at most this many groups, which are as independent as they are.
+GROUPS = 256
+# Few directions of a cluster have much leverage, so conjugate gradients need few steps.
+CONJUGATE_STEPS = 6
+LEAST_LEFT = 1e-3  # of one less the leverage
+
+
+@pytree
+class Validation:
+    """What the held-out residuals say of the noise."""
+
+    sandwich: Leaf
+    """(terms,): the sandwich variance of each term's fit over the one that the refit assumed.
+
+    It is large for a term that rests on an outlier, or on rows that are noisier than the rest.
+    """
+    design_effect: Leaf
+    """How many rows are worth one independent row."""
+
+
+@pytree
+class Predictions:
+    """At each row, from all rows and from those outside its cluster."""
+
+    fitted: Leaf
+    held_out: Leaf
+
+
+def by_group(values: Array, clusters: Array) -> Array:
+    """Sum (..., n) within each group of clusters, to (GROUPS, ...)."""
+    return jax.ops.segment_sum(values.T, clusters % GROUPS, GROUPS)
+
+
+def centred(rows: Sample, model: Posterior) -> Array:
+    """The model's atoms less their means, (atoms, n)."""
+    return rows.design(model.atoms) - model.mean[:, None]
+
+
+def _leave_groups_out(
+    sample: Sample, model: Posterior, residual: Array, clusters: Array
+) -> tuple[Array, Array]:
+    """Solve (I - H) e = residual, where H is the hat matrix within each group.
+
+    Returns e, and the trace of the sandwich covariance of the coefficients (Rao and Scott, 1981).
+    """
+    w, cost, group = sample.weights, sample.design_cost(model.atoms), clusters % GROUPS
+
+    def pulls(e: Array) -> Array:
+        return sample.sum(
+            lambda rows, e, g: by_group(centred(rows, model) * e[None], g), cost, w * e, group
+        )
+
+    def left(e: Array) -> Array:
+        shifts = model.solve(pulls(e))
+        own = sample.map(lambda rows, g: (centred(rows, model) * shifts[g].T).sum(0), cost, group)
+        return (1 + LEAST_LEFT) * e - own - by_group(w * e, group)[group]
+
+    def dot(a: Array, b: Array) -> Array:
+        return by_group(w * a * b, group)[group]
+
+    def step(_: int, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        e, rest, direction = state
+        image, norm = left(direction), dot(rest, rest)
+        length = divide(norm, dot(direction, image))
+        rest -= length * image
+        return e + length * direction, rest, rest + divide(dot(rest, rest), norm) * direction
+
+    e = lax.fori_loop(0, CONJUGATE_STEPS, step, (0 * residual, residual, residual))[0]
+    return e, ((pulls(e) @ model.root.T) ** 2).sum()
+
+
+@stage()
+def validate(
+    sample: Sample, y: Array, clusters: Array | None, terms: Array, model: Posterior, size: Array
+) -> tuple[Validation, Predictions]:
+    """Leave out each row, or each cluster, of a fit that counted its rows as `size`."""
+    sample, cost = sample.for_terms(terms), 2 * sample.design_cost(model.atoms)
+    w, design_effect = sample.weights, jnp.ones((), y.dtype)
+
+    def predict(rows: Sample) -> tuple[Array, Array]:
+        values = centred(rows, model)
+        spread = ((model.root @ values) ** 2).sum(0) if clusters is None else rows.weights
+        return model.y_mean + model.coefficients @ values, rows.weights * (1 + spread)
+
+    fitted, leverage = sample.map(predict, cost)
+    if clusters is None:
+        error = (y - fitted) / (1 - leverage).clip(LEAST_LEFT)
+    else:
+        error, trace = _leave_groups_out(sample, model, y - fitted, clusters)
+        usual = (w * error) @ (w * error) * model.determined.sum()
+        # However alike its rows are, a cluster is worth one of them.
+        most = (jnp.zeros_like(w).at[clusters].add(w) ** 2).sum() / (w @ w)
+        design_effect = divide(trace, usual).clip(1, most.clip(1))
+
+    # Applied to the atoms, these give the part of each term that no other could supply.
+    pull = divide(model.coefficients, (model.root**2).sum(0))
+    directions = model.solve(membership(model.atoms.owner, len(terms), y) * pull[None])
+    directions = divide(directions, abs(directions).max(1, keepdims=True))
+
+    def spread(rows: Sample, e: Array, *cluster: Array) -> tuple[Array, Array, Array]:
+        own = directions @ centred(rows, model)
+        scores = own * (rows.weights * e)[None]
+        grouped = by_group(scores, *cluster) if cluster else scores[:0, :0]
+        return (scores**2).sum(1), own**2 @ rows.weights, grouped
+
+    sandwich, usual, grouped = sample.sum(spread, cost, error, *[clusters] * (clusters is not None))
+    if clusters is not None:
+        sandwich = jnp.maximum(sandwich, (grouped**2).sum(0))
+    # A term that varies within clusters is known as well as if the rows were independent.
+    ratio = divide(size * sandwich, model.noise * usual).clip((size * (w @ w)).clip(max=1))
+    return Validation(ratio, design_effect), Predictions(fitted, y - error)
