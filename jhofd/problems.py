@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral, Real
+from statistics import NormalDist
 from typing import Any
 
 import jax
@@ -37,6 +38,7 @@ _Term = tuple[int, ...]
 # A function as a sum of parts in one or two inputs. Parts take JAX and NumPy arrays alike, so
 # that one definition serves both the sampler and the float64 quadrature.
 _Parts = dict[_Term, Callable[..., Any]]
+_Components = Callable[[np.ndarray], dict[_Term, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,8 @@ class Problem:
         noise: The standard deviation of the Gaussian noise.
         indices: The exact S_u = Cov(f_u, f) / Var(Y) by term, with the noise counted in Var(Y).
             A term that is absent has index zero. None where the indices are unknown.
+        components: `components(X)` gives each exact f_u, (n,), by term, at a NumPy array X, (n, p).
+            None where they are unknown.
 
     >>> square = Problem("square", ("x",), lambda key, n: jax.random.normal(key, (n, 1)),
     ...                  lambda X: X[:, 0] ** 2, noise=0.0, indices={(0,): 1.0})
@@ -64,6 +68,7 @@ class Problem:
     function: Callable[[jax.Array], jax.Array] = field(repr=False)
     noise: float = 0.0
     indices: dict[_Term, float] | None = field(default=None, repr=False)
+    components: _Components | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         _check_noise(self.noise)
@@ -109,8 +114,16 @@ def ishigami(correlation: float = 0.0, *, noise: float = 0.0) -> Problem:
 
     # Transforming each input on its own leaves the indices as they are.
     in_latent = {term: latent(part) for term, part in parts.items()}
-    indices = _gaussian_indices(in_latent, lambda i, j: R[i, j], noise, nodes=200)
-    return Problem("ishigami", _numbered(3), inputs, partial(_add, parts), noise, indices)
+    indices, at_latent = _gaussian_truth(in_latent, lambda i, j: R[i, j], noise, nodes=200)
+
+    def components(X: np.ndarray) -> dict[_Term, np.ndarray]:
+        # Rounding can put a row on an end of the range, where its latent value is infinite.
+        margin = np.finfo(np.float32).eps
+        ranks = (X / (2 * math.pi) + 0.5).clip(margin, 1 - margin)
+        return at_latent(np.vectorize(NormalDist().inv_cdf)(ranks))
+
+    function = partial(_add, parts)
+    return Problem("ishigami", _numbered(3), inputs, function, noise, indices, components)
 
 
 def g_sobol(
@@ -139,8 +152,14 @@ def g_sobol(
         row = jnp.asarray(shift[None])
         return jnp.prod((jnp.abs(4 * X - 2) + row) / (1 + row), axis=1)
 
-    indices = None if r else _product_indices(1 / (3 * (1 + shift) ** 2), noise)
-    return Problem("g_sobol", _numbered(p), inputs, function, noise, indices)
+    indices = _product_indices(1 / (3 * (1 + shift) ** 2), noise)
+
+    def components(X: np.ndarray) -> dict[_Term, np.ndarray]:
+        factors = (np.abs(4 * X - 2) - 1) / (1 + shift)
+        return {term: factors[:, term].prod(axis=1) for term in indices}
+
+    truth = (None, None) if r else (indices, components)
+    return Problem("g_sobol", _numbered(p), inputs, function, noise, *truth)
 
 
 def linear_gaussian(
@@ -173,7 +192,12 @@ def linear_gaussian(
         return jnp.matmul(X, b, precision="highest")
 
     indices = _shares({(i,): share for i, share in enumerate(b * (C @ b))}, noise)
-    return Problem("linear_gaussian", _numbered(p), partial(_gaussian, C), function, noise, indices)
+
+    def components(X: np.ndarray) -> dict[_Term, np.ndarray]:
+        return {(i,): b[i] * X[:, i] for i in np.flatnonzero(b).tolist()}
+
+    inputs = partial(_gaussian, C)
+    return Problem("linear_gaussian", _numbered(p), inputs, function, noise, indices, components)
 
 
 def product_gaussian(correlation: float = 0.5, *, noise: float = 0.0) -> Problem:
@@ -184,9 +208,9 @@ def product_gaussian(correlation: float = 0.5, *, noise: float = 0.0) -> Problem
     """
     R = _correlations(2, {(0, 1): _check_correlation(correlation)})
     parts: _Parts = {(0, 1): lambda x1, x2: x1 * x2}
-    indices = _gaussian_indices(parts, lambda i, j: R[i, j], noise)
+    truth = _gaussian_truth(parts, lambda i, j: R[i, j], noise)
     inputs, function = partial(_gaussian, R), partial(_add, parts)
-    return Problem("product_gaussian", _numbered(2), inputs, function, noise, indices)
+    return Problem("product_gaussian", _numbered(2), inputs, function, noise, *truth)
 
 
 def li_rabitz(*, noise: float = 0.0) -> Problem:
@@ -204,9 +228,9 @@ def li_rabitz(*, noise: float = 0.0) -> Problem:
         (1,): lambda x2: 2 * x2**2 + x2 + 3,
         (2,): lambda x3: 3 * x3**3 + 2 * x3**2 + 2 * x3 + 1,
     }
-    indices = _gaussian_indices(parts, lambda i, j: C[i, j], noise)
+    truth = _gaussian_truth(parts, lambda i, j: C[i, j], noise)
     inputs, function = partial(_gaussian, C), partial(_add, parts)
-    return Problem("li_rabitz", _numbered(3), inputs, function, noise, indices)
+    return Problem("li_rabitz", _numbered(3), inputs, function, noise, *truth)
 
 
 def flood(dependent: bool = True, *, noise: float = 0.0) -> Problem:
@@ -278,9 +302,9 @@ def sparse(p: int, correlation: float = 0.5, *, noise: float = 0.5) -> Problem:
         (c, c + 1): lambda x, y: 0.8 * x * y,
         (d, e): lambda x, y: 0.8 * (x * y - q * (x**2 + y**2)),
     }
-    indices = _gaussian_indices(parts, lambda i, j: r ** abs(i - j), noise)
+    truth = _gaussian_truth(parts, lambda i, j: r ** abs(i - j), noise)
     inputs, function = partial(_chain, r, p), partial(_add, parts)
-    return Problem("sparse", _numbered(p), inputs, function, noise, indices)
+    return Problem("sparse", _numbered(p), inputs, function, noise, *truth)
 
 
 # Sampling
@@ -356,10 +380,10 @@ def _product_indices(variances: np.ndarray, noise: float) -> dict[_Term, float]:
     return indices
 
 
-def _gaussian_indices(
+def _gaussian_truth(
     parts: _Parts, covariance: Callable[[int, int], float], noise: float, nodes: int = 24
-) -> dict[_Term, float]:
-    """Indices of a sum of parts in centred Gaussian inputs, by Gauss-Hermite quadrature."""
+) -> tuple[dict[_Term, float], _Components]:
+    """Indices and components of a sum of parts in centred Gaussian inputs, by quadrature."""
 
     def block(rows: _Term, columns: _Term) -> np.ndarray:
         return np.array([[covariance(i, j) for j in columns] for i in rows])
@@ -377,14 +401,26 @@ def _gaussian_indices(
         return total
 
     covariances: dict[_Term, float] = defaultdict(float)
+    effects = {u: _main_effects(parts[u], block(u, u), nodes) for u in parts if len(u) == 2}
     for term, part in parts.items():
         covariances[term] += with_f(term, part)
-        if len(term) == 2:
-            for i, effect in zip(term, _main_effects(part, block(term, term), nodes)):
-                moved = with_f((i,), effect)
-                covariances[term] -= moved
-                covariances[(i,)] += moved
-    return _shares(covariances, noise)
+        for i, effect in zip(term, effects.get(term, ())):
+            moved = with_f((i,), effect)
+            covariances[term] -= moved
+            covariances[(i,)] += moved
+
+    def components(X: np.ndarray) -> dict[_Term, np.ndarray]:
+        found: dict[_Term, Any] = defaultdict(float)
+        for term, part in parts.items():
+            points, weights = _quadrature(block(term, term), nodes)
+            found[term] += part(*X[:, term].T) - weights @ part(*points)
+            for i, effect in zip(term, effects.get(term, ())):
+                moved = effect(X[:, i])
+                found[term] -= moved
+                found[(i,)] += moved
+        return dict(found)
+
+    return _shares(covariances, noise), components
 
 
 def _main_effects(

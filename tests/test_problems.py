@@ -188,3 +188,25 @@ def test_flood(dependent):
 def test_bad_options_are_named(factory, option, value):
     with pytest.raises(ValueError, match=f"^{option} must"):
         factory(**{option: value})
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        problems.ishigami(0.5, noise=0.5),
+        problems.g_sobol([0, 1, 3]),
+        problems.linear_gaussian(),
+        problems.li_rabitz(),
+        problems.sparse(10),
+    ],
+    ids=lambda problem: problem.name,
+)
+def test_the_components_sum_to_the_function_and_give_the_indices(problem):
+    X, y = (np.asarray(part, float) for part in problem.sample(0, 50_000))
+    f, components = np.asarray(problem.function(X), float), problem.components(X)
+    assert np.std(f - sum(components.values())) < 1e-4 * f.std()
+    for term, values in components.items():
+        assert abs(values.mean()) < 0.02 * f.std()
+        assert np.cov(values, f)[0, 1] / y.var() == pytest.approx(
+            problem.indices.get(term, 0), abs=0.015
+        )

@@ -91,6 +91,20 @@ class Surrogate:
         slot = np.int32(self.terms.index(term))
         return self._evaluate(lambda expansion, x: _draws(expansion, x, slot), X, np.asarray)
 
+    def totals(self, X: np.ndarray) -> np.ndarray:
+        """A bootstrap's draws (draws, m) of the components' sum."""
+        every = self.expansion
+        if not self.terms:
+            return np.zeros((len(every.offsets), X.shape[1]))
+        joined = replace(every, owner=0 * every.owner, offsets=every.offsets.sum(1, keepdims=True))
+        return replace(self, expansion=joined).draws(X, self.terms[0])
+
+    def some(self, draws: int | slice | np.ndarray) -> "Surrogate":
+        """One of a bootstrap's draws, or some."""
+        every = self.expansion
+        kept = replace(every, coefficients=every.coefficients[draws], offsets=every.offsets[draws])
+        return replace(self, expansion=kept)
+
 
 @dataclass(frozen=True)
 class Bootstrap:
@@ -106,6 +120,8 @@ class Bootstrap:
     seed: int = 0
     rule: str = DEFAULT_RULE
     """How draws become an interval."""
+    intercepts: np.ndarray | None = None
+    """Each replicate's, in the output's units."""
 
     def interval(self, estimate: np.ndarray, draws: np.ndarray, level: float) -> Interval:
         """The low and high ends for some estimates, from their draws on a first axis."""
@@ -113,6 +129,4 @@ class Bootstrap:
 
     def replicate(self, k: int) -> Surrogate:
         """The function that the k-th replicate fitted."""
-        every = self.surrogate.expansion
-        one = replace(every, coefficients=every.coefficients[k], offsets=every.offsets[k])
-        return replace(self.surrogate, expansion=one)
+        return self.surrogate.some(k)

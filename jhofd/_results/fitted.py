@@ -12,8 +12,12 @@ from .._data.columns import Encoding
 from .._data.measure import Measure
 from .._data.rows import Rows
 from .._runtime.conditional.analysis import Conditional
+from .._runtime.integrals.copula import Copula
 from .components import Bootstrap, Surrogate, Term
-from .sensitivity import conditional_of
+from .emulation.emulator import MOST_DRAWS, Emulator, Member, Noise, Rest
+from .emulation.events import Event
+from .emulation.members import Spline
+from .sensitivity import Subject
 
 Columns = dict[str, np.ndarray]
 Weigh = Callable[[list[Term]], np.ndarray]
@@ -80,6 +84,14 @@ class Fitted:
     """An index this small could have escaped the search."""
     stored: Conditional | None = None
     """The conditional indices, which stand in for the measure in a file or a pickle."""
+    emulator: Emulator | None = None
+    """The estimate of the function, if it is more than the sum of the terms."""
+    rest: Rest | None = None
+    """What the emulator holds beyond the terms."""
+    link: "Fitted | None" = None
+    """The fit on the scale of a yes-or-no or count output's link."""
+    copula: Copula | None = None
+    """The declared law of the standardised inputs, if that was the reference."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -104,7 +116,28 @@ class Fitted:
     @property
     def missed(self) -> float:
         """The share of the variance that the model may have missed, on these rows or new ones."""
-        return min(1.0, max(0.0, self.unexplained, 1 - self.r2)) if self.surrogate.scale else 0.0
+        left = self.unexplained - (self.rest.S if self.rest else 0)
+        return min(1.0, max(0.0, left, 1 - self.r2)) if self.surrogate.scale else 0.0
+
+    @cached_property
+    def function(self) -> Emulator:
+        """What predicts: the emulator, or else the sum of the terms as one."""
+        if self.emulator:
+            return self.emulator
+        drawn = self.bootstrap and Spline.drawn(self.bootstrap, self.intercept)
+        draws = drawn.some(slice(MOST_DRAWS)) if drawn else None
+        sd = self.surrogate.scale * (self.relative_variance * self.missed) ** 0.5
+        return Emulator(
+            (Member(1.0, Spline(self.surrogate, self.intercept), None, draws),), Noise(sd=sd)
+        )
+
+    @property
+    def subject(self) -> Subject:
+        """What an analysis needs of this fit."""
+        explained, is_sum = float(self.S.sum()), self.emulator is None
+        return Subject(
+            self.encoding, self.surrogate, explained, self.bootstrap, self.function, is_sum
+        )
 
     @cached_property
     def _factors(self) -> list[str]:
@@ -114,19 +147,20 @@ class Fitted:
         """A term's name: its inputs' names, joined by colons."""
         return ":".join(self._factors[i] for i in term)
 
-    def conditional_on(self, measure: Measure, player: np.ndarray) -> Conditional:
-        """The conditional indices on some rows, with each column in the group `player` names."""
-        explained = float(self.S.sum())
-        return conditional_of(
-            self.encoding, self.surrogate, explained, self.bootstrap, measure, player
-        )
+    def conditional_on(
+        self, on: Measure | Copula, player: np.ndarray, event: Event | None = None
+    ) -> Conditional:
+        """The conditional indices on rows or a law; `player` names each column's group."""
+        if isinstance(on, Copula):
+            return self.subject.on_law(on, player, event)
+        return self.subject.on_rows(on, player, event)
 
     @cached_property
     def conditional(self) -> Conditional | None:
         """Each input's conditional indices, worked out on first use; None from a format 1 file."""
         if self.measure is None:
             return self.stored
-        return self.conditional_on(self.measure, np.arange(len(self.names)))
+        return self.conditional_on(self.copula or self.measure, np.arange(len(self.names)))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"stored": self.conditional, "measure": None}
@@ -176,20 +210,22 @@ def input_columns(fit: Fitted, level: float = 0.95) -> Columns:
 
     table: Columns = dict.fromkeys(["main", "total", "share"], np.zeros(0))
     ends: Columns = {}
+    rest = fit.rest or Rest(0.0, np.zeros(len(fit.names)))
+    beyond = {"main": 0.0, "total": rest.S * rest.held, "share": rest.S * rest.portions}
     for kind, prefix, portion in [
         ("share", "", lambda k: 1 / k),
         ("main", "main_", lambda k: k == 1),
         ("total", "total_", lambda k: 1),
     ]:
         sums = summed(fit, lambda terms, part=portion: portions(terms, columns, part), level)  # type: ignore[misc]
-        table[kind] = spread(sums["S"])
+        table[kind] = spread(sums["S"]) + beyond[kind]
         if fit.bootstrap:
             absent = spread(portions(fit.terms, columns, portion).sum(0)) == 0
             least = np.where(absent, detection_limits(fit), -np.inf)
-            ends[prefix + "low"] = spread(sums["low"])
-            ends[prefix + "high"] = np.maximum(spread(sums["high"]), least)
+            ends[prefix + "low"] = spread(sums["low"]) + beyond[kind]
+            ends[prefix + "high"] = np.maximum(spread(sums["high"]) + beyond[kind], least)
     # Covariances can cancel a total, but fixing the input would still lose its terms' variance.
-    held = spread(fit.structural @ portions(fit.terms, columns, lambda k: 1))
+    held = spread(fit.structural @ portions(fit.terms, columns, lambda k: 1)) + beyond["total"]
     bound = total_bound(fit, np.maximum(ends.get("total_high", table["total"]), held))
     bound[list(fit.constant_inputs)] = 0
     return table | ends | {"total_bound": bound}
@@ -241,6 +277,8 @@ def shares(fits: Iterable[Fitted]) -> np.ndarray:
     for row, fit in zip(found, fits):
         for term, S in zip(fit.terms, fit.S):
             row[list(term)] += S / len(term)
+        if fit.rest:
+            row += fit.rest.S * fit.rest.portions
     return found
 
 

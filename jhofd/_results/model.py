@@ -5,17 +5,20 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._data.columns import Encoding
+from .._data.columns import Columns, Encoding
 from .._data.measure import Measure
 from .._data.rows import FEWEST_ROWS
+from .._runtime.integrals.copula import Copula
 from . import fitted, saving, summary
 from .components import BLOCK_ROWS, Bootstrap, Surrogate, Term
+from .emulation.events import Event, Probability
 from .fitted import Fitted
 
 if TYPE_CHECKING:
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 Input = str | int
 
 CONDITIONAL = ("first", "total", "shapley", "pme")
+REST = "(rest)"
 
 
 def frame(data: Any, index: Any = None, columns: Any = None) -> pd.DataFrame:
@@ -99,6 +103,8 @@ class Model(Fitted):
         groups: Mapping[str, Iterable[Input]] | None = None,
         X: Any = None,
         weights: Any = None,
+        above: float | None = None,
+        below: float | None = None,
     ) -> pd.DataFrame:
         """What knowing or fixing each input would do, as shares of the output's variance.
 
@@ -114,19 +120,21 @@ class Model(Fitted):
             X: rows of inputs on which to take the indices, in place of the fit's. A loaded model
                 needs them for `groups`, and one from a file of format 1 always does.
             weights: sampling weights of the rows of X.
+            above: a limit. The table is then that of the event that the output exceeds it, and
+                has neither `pme` nor `total_bound`.
+            below: likewise, for an output under the limit.
         """
+        event = None if above is None and below is None else Event.of(above, below)
         members = read_groups({} if groups is None else groups, self.encoding)
         player = np.arange(len(members), len(members) + len(self.names))
         for k, inputs in enumerate(members.values()):
             player[inputs] = k
         listed = np.union1d(np.arange(len(members)), player)
         player = np.searchsorted(listed, player)
-        if X is None and weights is not None:
-            raise ValueError("weights are those of the rows of X: pass X too")
-        if X is None and not members and self.conditional:
+        if X is None and weights is None and not (members or event) and self.conditional:
             found = self.conditional
         else:
-            found = self.conditional_on(self._measure(X, weights), player)
+            found = self.conditional_on(self._measure(X, weights), player, event)
 
         def spread(values: np.ndarray) -> np.ndarray:
             every = np.zeros((*values.shape[:-1], len(listed)))
@@ -140,20 +148,51 @@ class Model(Fitted):
             for name, low, high in zip(CONDITIONAL, *map(spread, ends)):
                 table[f"{name}_low"] = low.clip(0, 1)
                 table[f"{name}_high"] = high.clip(self.detection_limit * varies, 1)
-        highest = table.get("total_high", table["total"])
-        table["total_bound"] = fitted.total_bound(self, highest) * varies
+        if event is None:
+            highest = table.get("total_high", table["total"])
+            table["total_bound"] = fitted.total_bound(self, highest) * varies
         names = [*members, *self.names]
         return frame(table, labelled((names[k] for k in listed), "group" if members else "input"))
 
-    def _measure(self, X: Any, weights: Any) -> Measure:
+    def probability(
+        self,
+        *,
+        above: float | None = None,
+        below: float | None = None,
+        level: float = 0.95,
+        X: Any = None,
+        weights: Any = None,
+    ) -> Probability:
+        """The chance that the output, with its noise, is `above` a limit or `below` one.
+
+        It is taken under the fit's law, or on its reference or rows, or on the weighted rows of X.
+        `float()` of the result is the estimate, and a bootstrap adds its `low` and `high`.
+        """
+        event = Event.of(above, below)
+        estimate, draws = self.subject.probability(self._measure(X, weights), event)
+        found = Probability(summary.printable(event.describe(self.target)), estimate)
+        return found if draws is None else found.with_interval(draws, self._replicates(), level)
+
+    def on_link_scale(self) -> Model:
+        """For a yes-or-no output or a count: the model of its log odds, or of its log rate."""
+        if self.link is None:
+            raise ValueError(f"{self.target!r} was not fitted as a yes-or-no output or a count")
+        return as_model(self.link)
+
+    def _read(self, X: Any) -> Columns:
+        return self.encoding.read(X, "X", self.function.acting.tolist())
+
+    def _measure(self, X: Any, weights: Any) -> Measure | Copula:
         if X is None:
-            if self.measure is None:
-                raise ValueError(
-                    "a loaded model holds no rows, and these indices need some: "
-                    "pass the inputs, as in sensitivity(X=X)"
-                )
-            return self.measure
-        values = self.encoding.read(X, "X", self.surrogate.columns.tolist()).values
+            if weights is not None:
+                raise ValueError("weights are those of the rows of X: pass X too")
+            if own := self.copula or self.measure:
+                return own
+            raise ValueError(
+                "a loaded model holds no rows, and this needs some: "
+                "pass the inputs, as in sensitivity(X=X)"
+            )
+        values = self._read(X).values
         w = np.ones(values.shape[1]) if weights is None else np.asarray(weights, float).ravel()
         if len(w) != values.shape[1] or not (np.isfinite(w) & (w >= 0)).all():
             raise ValueError("weights must hold a number, zero or more, for each row of X")
@@ -218,23 +257,25 @@ class Model(Fitted):
 
     def predict(self, X: Any) -> np.ndarray:
         """The intercept plus all components at the rows of X, (m,); NaN for a missing input."""
-        return self.predict_encoded(
-            self.encoding.read(X, "X", self.surrogate.columns.tolist()).values
-        )
+        return self.predict_encoded(self._read(X).values)
 
     def predict_encoded(self, values: np.ndarray) -> np.ndarray:
         """`predict`, for the values (inputs, m) that `encoding.read` gives."""
-        return self.intercept + self.surrogate.total(
-            self.encoding.standardise(values, self.surrogate.columns)
-        )
+        return self.function.values(self.encoding.standardise(values, self.function.columns))
 
     def components(self, X: Any) -> pd.DataFrame:
-        """Each term's component at the rows of X: a column for each term."""
-        rows = self.encoding.read(X, "X", self.surrogate.columns.tolist())
+        """Each term's component at the rows of X: a column for each term.
+
+        If the surrogate holds more than the terms do, a last column, "(rest)", has that part.
+        """
+        rows, labels = self._read(X), self.labels
         values = self.surrogate.components(
             self.encoding.standardise(rows.values, self.surrogate.columns)
         )
-        return frame(values.T, rows.index, self._index(self.terms))
+        if self.rest:
+            rest = self.predict_encoded(rows.values) - self.intercept - values.sum(0)
+            values, labels = np.vstack([values, rest]), [*labels, REST]
+        return frame(values.T, rows.index, labelled(labels, "term"))
 
     def contributions(self, X: Any) -> pd.DataFrame:
         """What each input adds to the intercept at the rows of X: a column for each input.
@@ -245,6 +286,8 @@ class Model(Fitted):
         found = np.zeros((len(self.names), len(components)))
         for term, values in zip(self.terms, components.to_numpy().T):
             found[list(term)] += values / len(term)
+        if self.rest:
+            found += np.outer(self.rest.portions, components.iloc[:, -1])
         return frame(found.T, components.index, labelled(self.names, "input"))
 
     def term(self, inputs: Input | Sequence[Input]) -> Term:
@@ -289,7 +332,7 @@ class Model(Fitted):
 
         A category is given by its position in `encoding.levels[column]`.
         """
-        surrogate, count = self.surrogate, len(self.names)
+        function, count = self.function, len(self.names)
 
         def predict(x: jax.Array) -> jax.Array:
             x = jnp.asarray(x, float)
@@ -297,12 +340,9 @@ class Model(Fitted):
                 raise ValueError(
                     f"x must have {count} inputs on its last axis, not shape {x.shape}"
                 )
-            if not surrogate.terms:
-                return jnp.full(x.shape[:-1], self.intercept, x.dtype)
-            self.encoding.require_digits(surrogate.columns, x.dtype)
-            rows = self.encoding.standardise(x.reshape(-1, count).T, surrogate.columns)
-            total = jax.tree.map(jnp.asarray, surrogate.expansion).components(rows).sum(0)
-            return (self.intercept + surrogate.scale * total).reshape(x.shape[:-1])
+            self.encoding.require_digits(function.acting, x.dtype)
+            rows = self.encoding.standardise(x.reshape(-1, count).T, function.columns)
+            return function.traced(rows).reshape(x.shape[:-1])
 
         return predict
 
@@ -319,3 +359,10 @@ class Model(Fitted):
 
     def _repr_html_(self) -> str:
         return summary.as_html(self)
+
+
+def as_model(fit: Fitted) -> Model:
+    """The same fields, with a model's tables."""
+    if isinstance(fit, Model):
+        return fit
+    return Model(**{field.name: getattr(fit, field.name) for field in fields(fit)})

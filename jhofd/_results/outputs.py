@@ -12,7 +12,7 @@ import numpy as np
 
 from .._data.options import one_of
 from . import fitted, saving, summary
-from .model import Input, Model, frame, labelled, read_groups
+from .model import Input, Model, as_model, frame, labelled, read_groups
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,6 +91,13 @@ class Models(Mapping[str, Model]):
             options["groups"] = read_groups(options["groups"], self[0].encoding)
         return self._stacked("sensitivity", level, **options)
 
+    def probability(self, **options: Any) -> pd.DataFrame:
+        """Each output's `Model.probability`: its `estimate`, and any `low` and `high`."""
+        found = [vars(model.probability(**options)) for model in self.models]
+        return frame(found, labelled(self, "output"), ["estimate", "low", "high"]).dropna(
+            axis=1, how="all"
+        )
+
     def group_indices(
         self, groups: Mapping[str, Iterable[Input]], level: float = 0.95
     ) -> pd.DataFrame:
@@ -108,7 +115,7 @@ class Models(Mapping[str, Model]):
 
     def predict(self, X: Any) -> np.ndarray:
         """Every output at the rows of X, (m, k)."""
-        used = sorted({i for model in self.models for i in model.surrogate.columns.tolist()})
+        used = sorted({i for model in self.models for i in model.function.acting.tolist()})
         values = self.models[0].encoding.read(X, "X", used).values
         return np.stack([model.predict_encoded(values) for model in self.models], 1)
 
@@ -143,5 +150,5 @@ def load(path: str | os.PathLike) -> Any:
     True
     """
     fits, several = saving.load(path)
-    models = tuple(Model(**vars(fit)) for fit in fits)
+    models = tuple(map(as_model, fits))
     return Models(models) if several else models[0]

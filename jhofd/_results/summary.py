@@ -1,5 +1,6 @@
 """A result in words: its largest indices, how far to trust it, and what needs attention."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from html import escape
@@ -67,21 +68,34 @@ def trust(result: Result, r2: str = "R²") -> list[str]:
         used += f", in {rows.clusters:,} independent units"
     elif rows.effective < 0.99 * rows.used:
         used += f", which their weights make worth {rows.effective:,.0f}"
-    if rows.reference:
+    if _fits(result)[0].copula:
+        used += "; indices taken under the declared law"
+    elif rows.reference:
         used += f"; indices taken on a reference of {rows.reference:,} rows"
     if isinstance(result, Fitted):
-        return [
-            f"Out-of-sample {r2}: {result.r2:z.3f}",
-            f"Unexplained share: {result.unexplained:z.3f}",
-            used,
-        ]
+        left = f"Unexplained share: {result.unexplained:z.3f}"
+        if result.rest and result.rest.S >= INVISIBLE:
+            left += f", of which the surrogate holds {result.rest.S:.3f} beyond these terms"
+        return [f"Out-of-sample {r2}: {result.r2:z.3f}", left, used, *_surrogates(result)]
     worst = min(_varying(result), key=lambda fit: fit.r2)
     median = np.median([fit.r2 for fit in _varying(result)])
     return [
         f"Out-of-sample {r2}: median {median:z.3f}, lowest {worst.r2:z.3f} ({worst.target})",
         f"Unexplained share: {1 - _term_table(result)[1]['S'].sum():z.3f}",
         used,
+        *_surrogates(result),
     ]
+
+
+def _surrogates(result: Result) -> list[str]:
+    """Which were used, unless all are the plain sum of their terms."""
+    fits = _varying(result)
+    if not any(fit.emulator for fit in fits):
+        return []
+    if isinstance(result, Fitted):
+        return [f"Surrogate: {result.function.describe()}"]
+    leading = Counter(fit.function.members[0].mean.name for fit in fits)
+    return ["Surrogates: " + ", ".join(f"{name} ({n:,})" for name, n in leading.most_common())]
 
 
 def _table_notes(fit: Fitted) -> Iterable[str]:

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from .._data.columns import Encoding
 from .._data.options import seed_number, whole_number
+from .._runtime.integrals.copula import FARTHEST_SCORE, GRID, Copula, normal_points
 from . import files
-from .marginals import FARTHEST_SCORE, Distribution, as_marginal
-from .points import design_scores, normal_points
+from .design import design_scores
+from .marginals import Distribution, as_marginal
 
 MOST_CELLS = 100_000_000
 # Runs are said to differ from the law only if chance is ruled out and the gap is large.
@@ -97,6 +99,19 @@ class Law:
             raise ValueError(f"the law has {len(self.names)} inputs, but X has {len(names)}")
         marginals = {name: self.marginals[self.names[i]] for name, i in zip(names, order)}
         return Law(marginals, self.correlation[np.ix_(order, order)])
+
+    def tabulated(self, encoding: Encoding) -> Copula:
+        """The law of a fit's standardised inputs. It must be `matched` to them."""
+        shape = len(self.names), len(GRID)
+        scores, steps = np.broadcast_to(GRID, shape).copy(), np.full(shape, np.nan)
+        for i, marginal in enumerate(self._marginals):
+            own = marginal.steps(GRID)
+            if own is not None and len(own) < len(GRID):
+                steps[i] = np.pad(own, (0, len(GRID) - len(own)), constant_values=np.inf)
+                ends = np.r_[GRID[0], steps[i]].clip(GRID[0], GRID[-1])
+                scores[i] = (ends[:-1] + ends[1:]) / 2
+        values = encoding.read(self.at(scores.T), "the law", used=()).values
+        return Copula(self.correlation, encoding.standardise(values, np.arange(shape[0])), steps)
 
     def mismatches(self, X: Any) -> list[str]:
         """The ways in which the rows of X plainly do not come from this law, as sentences."""

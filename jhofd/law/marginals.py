@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-# Normal scores are held within this: a tail of 1e-12, which quantile functions still resolve.
-FARTHEST_SCORE = 7.0
+from .._data.columns import label
+from .._runtime.integrals.copula import FARTHEST_SCORE
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,6 @@ class Choice:
 
     def ranks(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """P(X < x) and P(X <= x); NaN for a value that is not listed."""
-        from .._data.columns import label
-
         place = {label(value): k for k, value in enumerate(self.values)}
         at = np.array([place.get(label(value), -1) for value in x], int)
         return np.append(self.cumulative[:-1], np.nan)[at], np.append(self.cumulative[1:], np.nan)[

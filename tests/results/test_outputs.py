@@ -129,6 +129,6 @@ def test_an_input_that_was_not_found_is_bounded_by_what_could_be_missed(models):
     model = replace(models["line"], detection_limit=0.02, r2=0.85)
     for table in (model.importance(), model.sensitivity()):
         row = table.loc["x3"]
-        assert (row["total"], row["total_high"]) == (0, 0.02)
+        assert (row["total"], row["total_high"]) == pytest.approx((0, 0.02))
         assert row["total_bound"] == pytest.approx(0.17)
     assert model.importance().loc["x3", ["high", "main_high"]].tolist() == [0.02, 0.02]

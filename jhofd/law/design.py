@@ -1,19 +1,13 @@
-"""Evenly spread normal scores: quasi-random points for integrals, and designs for runs."""
+"""Space-filling designs, as normal scores."""
 
 import numpy as np
 from scipy.special import ndtri
+from scipy.stats import qmc
+
+from .._runtime.integrals.copula import normal_points
 
 # The most even of several designs is kept, while comparing them is cheap.
 TRIES, MOST_COMPARED = 32, 500
-
-
-def normal_points(n: int, dimensions: int, seed: int | np.random.Generator) -> np.ndarray:
-    """(n, dimensions): the start of a scrambled Sobol' sequence, as independent normal scores."""
-    from scipy.stats import qmc
-
-    sobol = qmc.Sobol(dimensions, bits=30, seed=np.random.default_rng(seed))
-    # The middle of each cell, so that no point lies on the cube's edge.
-    return ndtri(sobol.random_base2((n - 1).bit_length())[:n] + 2.0**-31)
 
 
 def design_scores(n: int, correlation: np.ndarray, seed: int) -> np.ndarray:
@@ -21,8 +15,6 @@ def design_scores(n: int, correlation: np.ndarray, seed: int) -> np.ndarray:
 
     The points are whitened first, so that their correlations are the law's (Iman and Conover).
     """
-    from scipy.stats import qmc
-
     p, rng = len(correlation), np.random.default_rng(seed)
 
     def ranks(z: np.ndarray) -> np.ndarray:

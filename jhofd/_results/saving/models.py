@@ -1,83 +1,42 @@
-"""A model as one zip file of JSON and NumPy arrays, which docs/saving.md describes.
+"""A file's models: their records, and the arrays that are theirs alone."""
 
-Every key is spelled out here, so that changing a class cannot silently change the format.
-"""
-
-import io
 import json
 import os
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
 
-import jax
 import numpy as np
 
-from .._data.columns import Encoding
-from .._data.rows import Rows
-from .._runtime.conditional.analysis import Conditional
-from .._runtime.files import replacing
-from ..core.arrays import take
-from ..core.bases.splines import SmoothBasis
-from ..core.expansion import Expansion
-from .components import Bootstrap, Surrogate
-from .fitted import BoostingPath, Fitted
-from .intervals import RULES
+from ..._data.columns import Encoding
+from ..._data.rows import Rows
+from ..._runtime.conditional.analysis import Conditional
+from ..._runtime.files import replacing
+from ..components import Bootstrap
+from ..emulation.emulator import Rest
+from ..fitted import BoostingPath, Fitted
+from ..intervals import RULES
+from .archive import Folder, Record, require
+from .emulators import read_copula, read_emulator, write_copula, write_emulator
+from .splines import Bases, read_bases, read_surrogate, write_bases, write_surrogate
 
 FORMAT, VERSION = "jhofd model", 2
 METADATA = "model.json"
-
-Record = dict[str, Any]
 
 # What a file of version 1 means by the keys that it lacks.
 VERSION_1: dict[str, Record] = {
     "inputs": {"gaps": [], "pooled": {}, "times": {}},
     "rows": {"clusters": 0, "gaps": {}, "infinite": 0},
-    "output": {"findings": [], "detection_limit": 0.0, "conditional": False},
+    "output": {
+        "findings": [],
+        "detection_limit": 0.0,
+        "conditional": False,
+        "emulator": None,
+        "rest": None,
+        "link": None,
+        "law": False,
+    },
     "bootstrap": {"seed": 0, "rule": "normal"},
 }
-
-
-@dataclass(frozen=True)
-class _Folder:
-    """Some arrays in the archive."""
-
-    archive: zipfile.ZipFile
-    prefix: str = ""
-
-    def __truediv__(self, name: str | int) -> "_Folder":
-        return replace(self, prefix=f"{self.prefix}{name}/")
-
-    def write(self, **arrays: Any) -> None:
-        for name, array in arrays.items():
-            content = io.BytesIO()
-            np.save(content, array, allow_pickle=False)
-            self.write_bytes(f"{name}.npy", content.getvalue())
-
-    def write_bytes(self, name: str, content: bytes) -> None:
-        # A bare ZipInfo has a fixed date, so that one model always gives the same file.
-        self.archive.writestr(zipfile.ZipInfo(self.prefix + name), content, zipfile.ZIP_DEFLATED)
-
-    def read(self, name: str, kind: str, *shape: int | None) -> Any:
-        """An array with that `dtype.kind` and shape, in which None stands for any length."""
-        member = f"{self.prefix}{name}.npy"
-        # Read to the end, where the checksum is tested, before any of it is trusted.
-        array = np.load(io.BytesIO(self.archive.read(member)), allow_pickle=False)
-        fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape))
-        _require(fits and array.dtype.kind == kind, f"{member} has the wrong type or shape")
-        return array
-
-    def read_positions(self, name: str, count: int, *shape: int | None) -> Any:
-        """An array of positions among `count` things. JAX would clamp others without a word."""
-        array = self.read(name, "i", *shape)
-        _require(((array >= 0) & (array < count)).all(), f"{self.prefix}{name} is out of range")
-        return array
-
-
-def _require(holds: object, problem: str) -> None:
-    if not holds:
-        raise ValueError(problem)
 
 
 def save(models: Sequence[Fitted], several: bool, path: str | os.PathLike) -> None:
@@ -86,9 +45,12 @@ def save(models: Sequence[Fitted], several: bool, path: str | os.PathLike) -> No
     if any(model.encoding is not encoding for model in models):
         raise ValueError("these models come from different fits: save each on its own")
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        root = _Folder(archive)
+        root = Folder(archive)
         (root / "inputs").write(centre=encoding.centre, scale=encoding.scale)
-        _write_bases(root / "bases", models)
+        parts = [part.surrogate for model in models for part in (model, model.bootstrap) if part]
+        write_bases(root / "bases", bases := Bases.shared(parts, len(encoding.names)))
+        if copula := next((model.copula for model in models if model.copula), None):
+            write_copula(root / "law", copula)
         record = {
             "format": FORMAT,
             "version": VERSION,
@@ -112,40 +74,15 @@ def save(models: Sequence[Fitted], several: bool, path: str | os.PathLike) -> No
                 "infinite": rows.infinite,
             },
             "several": several,
-            "outputs": [_write_model(root / "outputs" / k, m) for k, m in enumerate(models)],
+            "outputs": [_write_model(root / "outputs" / k, m, bases) for k, m in enumerate(models)],
         }
         root.write_bytes(METADATA, json.dumps(record, default=np.generic.item).encode())
 
 
-def _write_bases(folder: _Folder, models: Sequence[Fitted]) -> None:
-    """Each input's basis once, however many outputs and bootstraps use it."""
-    parts = [part.surrogate for model in models for part in (model, model.bootstrap) if part]
-    columns, first = np.unique(np.concatenate([part.columns for part in parts]), return_index=True)
-    bases = [part.expansion.basis for part in parts]
-    basis = jax.tree.map(lambda *leaves: np.concatenate(leaves)[first], *bases)
-    folder.write(
-        columns=columns,
-        knots=basis.knots,
-        categorical=basis.categorical,
-        coefficients=basis.coefficients,
-        log_frequency=basis.log_frequency,
-    )
-
-
-def _write_expansion(folder: _Folder, surrogate: Surrogate) -> None:
-    expansion = surrogate.expansion
-    folder.write(
-        columns=surrogate.columns,
-        inputs=expansion.inputs,
-        index=expansion.index,
-        owner=expansion.owner,
-        coefficients=expansion.coefficients,
-        offsets=expansion.offsets,
-    )
-
-
-def _write_bootstrap(folder: _Folder, bootstrap: Bootstrap) -> Record:
-    _write_expansion(folder, bootstrap.surrogate)
+def _write_bootstrap(folder: Folder, bootstrap: Bootstrap, bases: Bases) -> Record:
+    write_surrogate(folder, bootstrap.surrogate, bases)
+    if bootstrap.intercepts is not None:
+        folder.write(intercepts=bootstrap.intercepts)
     folder.write(
         S=bootstrap.S,
         selected=bootstrap.selected,
@@ -160,8 +97,10 @@ def _write_bootstrap(folder: _Folder, bootstrap: Bootstrap) -> Record:
     }
 
 
-def _write_model(folder: _Folder, model: Fitted) -> Record:
-    _write_expansion(folder, model.surrogate)
+def _write_model(folder: Folder, model: Fitted, bases: Bases) -> Record:
+    write_surrogate(folder, model.surrogate, bases)
+    if model.rest:
+        folder.write(rest=model.rest.held)
     folder.write(S=model.S, structural=model.structural)
     if found := model.conditional:
         draws = {} if found.draws is None else {"draws": found.draws}
@@ -186,7 +125,12 @@ def _write_model(folder: _Folder, model: Fitted) -> Record:
         "findings": model.findings,
         "detection_limit": model.detection_limit,
         "conditional": found is not None,
-        "bootstrap": model.bootstrap and _write_bootstrap(folder / "bootstrap", model.bootstrap),
+        "bootstrap": model.bootstrap
+        and _write_bootstrap(folder / "bootstrap", model.bootstrap, bases),
+        "emulator": model.emulator and write_emulator(folder / "emulator", model.emulator, bases),
+        "rest": model.rest and model.rest.S,
+        "link": model.link and _write_model(folder / "link", model.link, bases),
+        "law": model.copula is not None,
     }
 
 
@@ -197,10 +141,10 @@ def load(path: str | os.PathLike) -> tuple[list[Fitted], bool]:
         try:
             archive = zipfile.ZipFile(file)
             record = json.loads(archive.read(METADATA))
-            _require(record["format"] == FORMAT, f"its format is {record['format']!r}")
+            require(record["format"] == FORMAT, f"its format is {record['format']!r}")
             problem = "is damaged"
             if record["version"] <= VERSION:
-                return _read_fits(_Folder(archive), _upgraded(record)), record["several"]
+                return _read_fits(Folder(archive), _upgraded(record)), record["several"]
         except MemoryError:
             raise
         except Exception as error:  # zipfile alone has half a dozen kinds for a damaged file
@@ -223,7 +167,7 @@ def _upgraded(record: Record) -> Record:
     return record
 
 
-def _read_fits(root: _Folder, record: Record) -> list[Fitted]:
+def _read_fits(root: Folder, record: Record) -> list[Fitted]:
     inputs, rows = record["inputs"], record["rows"]
     count = len(inputs["names"])
     shared: Record = {
@@ -249,62 +193,21 @@ def _read_fits(root: _Folder, record: Record) -> list[Fitted]:
             infinite=rows["infinite"],
         ),
     }
-    bases = _read_bases(root / "bases", count)
-    _require(record["outputs"], "it has no outputs")
+    bases = read_bases(root / "bases", count)
+    copula = read_copula(root / "law", count) if (root / "law").holds("values") else None
+    require(record["outputs"], "it has no outputs")
     return [
-        _read_model(root / "outputs" / k, output, bases, shared)
+        _read_model(root / "outputs" / k, output, bases, shared | {"copula": copula})
         for k, output in enumerate(record["outputs"])
     ]
 
 
-@dataclass(frozen=True)
-class _Bases:
-    columns: list[int]
-    basis: SmoothBasis
-
-
-def _read_bases(folder: _Folder, inputs: int) -> _Bases:
-    columns = folder.read_positions("columns", inputs, None).tolist()
-    log_frequency = folder.read("log_frequency", "f", len(columns), None)
-    count, size = log_frequency.shape
-    basis = SmoothBasis(
-        knots=folder.read("knots", "f", count, None),
-        categorical=folder.read("categorical", "b", count),
-        coefficients=folder.read("coefficients", "f", count, size, size + 2),
-        log_frequency=log_frequency,
-    )
-    return _Bases(columns, basis)
-
-
-def _read_surrogate(
-    folder: _Folder, record: Record, scale: float, bases: _Bases, *draws: int
-) -> Surrogate:
-    terms = list(map(tuple, record["terms"]))
-    columns = folder.read("columns", "i", None)
-    held = sorted({i for term in terms for i in term})
-    _require(
-        columns.tolist() == held and set(held) <= set(bases.columns),
-        f"{folder.prefix}columns does not match the terms and bases",
-    )
-    owner = folder.read_positions("owner", len(terms), None)
-    inputs = folder.read_positions("inputs", len(columns), len(owner), None)
-    expansion = Expansion(
-        basis=take(bases.basis, np.searchsorted(bases.columns, columns)),
-        inputs=inputs,
-        index=folder.read_positions("index", bases.basis.log_frequency.shape[1], *inputs.shape),
-        owner=owner,
-        coefficients=folder.read("coefficients", "f", *draws, len(owner)),
-        offsets=folder.read("offsets", "f", *draws, len(terms)),
-    )
-    return Surrogate(terms=terms, columns=columns, expansion=expansion, scale=scale)
-
-
-def _read_bootstrap(folder: _Folder, record: Record, scale: float, bases: _Bases) -> Bootstrap:
+def _read_bootstrap(folder: Folder, record: Record, scale: float, bases: Bases) -> Bootstrap:
     numbers = folder.read("numbers", "i", None)
     shape = len(numbers), len(record["terms"])
-    _require(record["rule"] in RULES, f"its intervals follow an unknown rule, {record['rule']!r}")
+    require(record["rule"] in RULES, f"its intervals follow an unknown rule, {record['rule']!r}")
     return Bootstrap(
-        surrogate=_read_surrogate(folder, record, scale, bases, len(numbers)),
+        surrogate=read_surrogate(folder, record, scale, bases, len(numbers)),
         S=folder.read("S", "f", *shape),
         selected=folder.read("selected", "b", *shape),
         variance=folder.read("variance", "f", len(numbers)),
@@ -312,22 +215,26 @@ def _read_bootstrap(folder: _Folder, record: Record, scale: float, bases: _Bases
         failed=record["failed"],
         seed=record["seed"],
         rule=record["rule"],
+        intercepts=folder.read("intercepts", "f", len(numbers))
+        if folder.holds("intercepts")
+        else None,
     )
 
 
-def _read_conditional(folder: _Folder, inputs: int, drawn: bool) -> Conditional:
+def _read_conditional(folder: Folder, inputs: int, drawn: bool) -> Conditional:
     columns = folder.read_positions("columns", inputs, None)
     estimate = folder.read("estimate", "f", 4, len(columns))
     draws = folder.read("draws", "f", None, 3, len(columns)) if drawn else None
     return Conditional(columns, estimate, draws)
 
 
-def _read_model(folder: _Folder, record: Record, bases: _Bases, shared: Record) -> Fitted:
+def _read_model(folder: Folder, record: Record, bases: Bases, shared: Record) -> Fitted:
     scale, path, drawn = float(record["scale"]), record["path"], record["bootstrap"]
+    emulator, rest, link = record["emulator"], record["rest"], record["link"]
     inputs = len(shared["encoding"].names)
     return Fitted(
         target=record["target"],
-        surrogate=_read_surrogate(folder, record, scale, bases),
+        surrogate=read_surrogate(folder, record, scale, bases),
         intercept=float(record["intercept"]),
         relative_variance=float(record["relative_variance"]),
         S=folder.read("S", "f", len(record["terms"])),
@@ -348,5 +255,8 @@ def _read_model(folder: _Folder, record: Record, bases: _Bases, shared: Record) 
         stored=_read_conditional(folder / "conditional", inputs, bool(drawn))
         if record["conditional"]
         else None,
-        **shared,
+        emulator=emulator and read_emulator(folder / "emulator", emulator, bases),
+        rest=None if rest is None else Rest(float(rest), folder.read("rest", "f", inputs)),
+        link=link and _read_model(folder / "link", link, bases, shared),
+        **shared if record["law"] else shared | {"copula": None},
     )

@@ -1,0 +1,110 @@
+"""The arrays of spline expansions, and of the bases that they share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from ...core.arrays import take
+from ...core.bases.splines import SmoothBasis
+from ...core.expansion import Expansion
+from ..components import Surrogate
+from .archive import Folder, Record, require
+
+
+@dataclass(frozen=True)
+class Bases:
+    """The functions of some of a table's `inputs` columns."""
+
+    inputs: int
+    columns: list[int]
+    basis: SmoothBasis
+
+    @staticmethod
+    def shared(parts: Sequence[Surrogate], inputs: int) -> "Bases":
+        """Each input's basis once, from the first expansion that holds it."""
+
+        def form(part: Surrogate) -> list:
+            return [leaf.shape[1:] for leaf in jax.tree.leaves(part.expansion.basis)]
+
+        parts = [part for part in parts if form(part) == form(parts[0])]
+        columns, first = np.unique(np.concatenate([p.columns for p in parts]), return_index=True)
+        bases = [part.expansion.basis for part in parts]
+        basis = jax.tree.map(lambda *leaves: np.concatenate(leaves)[first], *bases)
+        return Bases(inputs, columns.tolist(), basis)
+
+    def of(self, columns: np.ndarray) -> SmoothBasis:
+        return take(self.basis, np.searchsorted(self.columns, columns))
+
+    def serve(self, surrogate: Surrogate) -> bool:
+        """Whether these are the expansion's own."""
+        return set(surrogate.columns) <= set(self.columns) and jax.tree.all(
+            jax.tree.map(np.array_equal, self.of(surrogate.columns), surrogate.expansion.basis)
+        )
+
+
+def write_bases(folder: Folder, bases: Bases) -> None:
+    """Write them."""
+    folder.write(
+        columns=np.array(bases.columns, int),
+        knots=bases.basis.knots,
+        categorical=bases.basis.categorical,
+        coefficients=bases.basis.coefficients,
+        log_frequency=bases.basis.log_frequency,
+    )
+
+
+def write_surrogate(folder: Folder, surrogate: Surrogate, bases: Bases) -> None:
+    """Write an expansion, and its bases unless they are the shared ones."""
+    if not bases.serve(surrogate):
+        write_bases(folder / "bases", Bases.shared([surrogate], bases.inputs))
+    expansion = surrogate.expansion
+    folder.write(
+        columns=surrogate.columns,
+        inputs=expansion.inputs,
+        index=expansion.index,
+        owner=expansion.owner,
+        coefficients=expansion.coefficients,
+        offsets=expansion.offsets,
+    )
+
+
+def read_bases(folder: Folder, inputs: int) -> Bases:
+    """What `write_bases` was given."""
+    columns = folder.read_positions("columns", inputs, None).tolist()
+    log_frequency = folder.read("log_frequency", "f", len(columns), None)
+    count, size = log_frequency.shape
+    basis = SmoothBasis(
+        knots=folder.read("knots", "f", count, None),
+        categorical=folder.read("categorical", "b", count),
+        coefficients=folder.read("coefficients", "f", count, size, size + 2),
+        log_frequency=log_frequency,
+    )
+    return Bases(inputs, columns, basis)
+
+
+def read_surrogate(
+    folder: Folder, record: Record, scale: float, bases: Bases, *draws: int
+) -> Surrogate:
+    """What `write_surrogate` was given."""
+    if (folder / "bases").holds("columns"):
+        bases = read_bases(folder / "bases", bases.inputs)
+    terms = list(map(tuple, record["terms"]))
+    columns = folder.read("columns", "i", None)
+    held = sorted({i for term in terms for i in term})
+    require(
+        columns.tolist() == held and set(held) <= set(bases.columns),
+        f"{folder.prefix}columns does not match the terms and bases",
+    )
+    owner = folder.read_positions("owner", len(terms), None)
+    inputs = folder.read_positions("inputs", len(columns), len(owner), None)
+    expansion = Expansion(
+        basis=bases.of(columns),
+        inputs=inputs,
+        index=folder.read_positions("index", bases.basis.log_frequency.shape[1], *inputs.shape),
+        owner=owner,
+        coefficients=folder.read("coefficients", "f", *draws, len(owner)),
+        offsets=folder.read("offsets", "f", *draws, len(terms)),
+    )
+    return Surrogate(terms=terms, columns=columns, expansion=expansion, scale=scale)

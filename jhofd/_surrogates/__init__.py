@@ -1,0 +1,1 @@
+"""Looks for a better surrogate than the default fit, and makes a model of any surrogate."""

@@ -1,0 +1,1 @@
+"""Surrogates for small, nearly noiseless tables. They are fitted and evaluated in float64."""
