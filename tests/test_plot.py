@@ -68,6 +68,9 @@ def test_every_plot_renders_awkward_names_and_leaves_the_style_alone(models, mod
         (plot.path, model),
         (plot.predictions, model, X, Y),
         (plot.outputs, models),
+        (plot.shares, models),
+        (plot.sensitivity, model),
+        (plot.waterfall, model, X, 0),
     ]:
         ax = Figure().subplots()
         assert draw(*arguments, ax) is ax
@@ -91,15 +94,15 @@ def test_names_are_escaped_and_shortened():
 
 
 def test_indices_draws_both_parts_and_the_intervals(model, ax):
-    table = model.indices(0.8)
-    structural, correlative, dots = plot.indices(model, ax, level=0.8).containers
+    table = model.indices(0.8).sort_values("S", key=abs, ascending=False)
+    structural, correlative = plot.indices(model, ax, level=0.8).containers
     assert table["correlative"].min() < -0.1
     np.testing.assert_allclose(structural.datavalues, table["structural"])
     np.testing.assert_allclose(correlative.datavalues, table["correlative"])
     starts = table["structural"].where(table["correlative"] > 0, 0)
     np.testing.assert_allclose([bar.get_x() for bar in correlative], starts)
-    np.testing.assert_allclose(dots.lines[0].get_xdata().astype(float), table["S"])
-    ends = np.array(dots.lines[2][0].get_segments())[:, :, 0]
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), table["S"])
+    ends = np.array(ax.collections[0].get_segments())[:, :, 0]
     np.testing.assert_allclose(ends, table[["low", "high"]], atol=1e-6)
     assert "80%" in shown(ax.get_legend().texts)[-1]
 
@@ -113,7 +116,86 @@ def test_indices_keeps_large_negative_terms_and_counts_the_rest(model, ax):
 
 def test_indices_of_several_outputs_are_their_aggregate(models, ax):
     bars = plot.indices(models, ax).containers[0]
-    np.testing.assert_allclose(bars.datavalues, models.aggregate()["structural"])
+    table = models.aggregate(weights="equal").sort_values("S", key=abs, ascending=False)
+    np.testing.assert_allclose(bars.datavalues, table["structural"])
+
+
+def test_sensitivity_draws_each_index_with_its_interval(model, ax):
+    table = model.sensitivity(0.8).sort_values("shapley", ascending=False)[:3]
+    plot.sensitivity(model, ax, most=3, level=0.8)
+    np.testing.assert_allclose(ax.containers[0].datavalues, table["shapley"])
+    np.testing.assert_allclose(
+        [line.get_xdata() for line in ax.lines[:2]], table[["first", "total"]].T
+    )
+    ends = [[f"{name}_low", f"{name}_high"] for name in ("first", "total", "shapley")]
+    for lines, columns in zip(ax.collections, [*ends, ["total", "total_bound"]], strict=True):
+        np.testing.assert_allclose(np.array(lines.get_segments())[:, :, 0], table[columns])
+    assert "80% intervals\n(1 smaller input not shown)" in ax.get_xlabel()
+    ax = plot.sensitivity(model, Figure().subplots(), groups={"both": [0, 1]})
+    assert shown(ax.get_yticklabels())[0] == "both"
+
+
+def test_a_waterfall_runs_from_the_intercept_to_the_prediction(model, X, ax):
+    bars = plot.waterfall(model, X.iloc[:, ::-1], 5, ax, most=3).containers[0]
+    parts = model.contributions(X).iloc[5].sort_values(key=abs, ascending=False)
+    np.testing.assert_allclose(bars.datavalues, parts, atol=1e-5)
+    assert bars[0].get_x() == model.intercept
+    assert bars[-1].get_x() + bars[-1].get_width() == pytest.approx(model.predict(X)[5], abs=1e-4)
+    assert f"_x = {X['_x'][5]:.4g}" in shown(ax.get_yticklabels())
+    assert shown(ax.get_yticklabels())[-2] == "1 other input"
+    with pytest.raises(ValueError, match="lacks the input '_x'"):
+        plot.waterfall(model, X.assign(_x=np.nan), 0, ax)
+    with pytest.raises(ValueError, match="row"):
+        plot.waterfall(model, X, 300, ax)
+
+
+def test_shares_puts_outputs_down_and_inputs_across(models, ax):
+    _, values = surface(plot.shares(models, ax, most=2))
+    assert shown(ax.get_yticklabels()) == ["$y^", "line", "junk"]
+    np.testing.assert_allclose(values, models.shares().drop("flat")[[LONG, "_x"]])
+    assert "2 smaller inputs not shown" in ax.get_xlabel()
+
+
+def test_only_a_curve_is_drawn_as_lines(models, ax):
+    assert plot.outputs(models, ax).lines[1].get_linestyle() == "None"
+    fits = [replace(models[k // 3], target=f"t={2**k}") for k in range(6)]
+    line = plot.outputs(jhofd.Models(tuple(fits)), Figure().subplots()).lines[1]
+    assert (line.get_linestyle(), line.get_xdata().tolist()) == ("-", [1, 2, 4, 8, 16, 32])
+
+
+def test_a_date_has_a_date_axis(model, X, ax):
+    dated = replace(model, encoding=replace(model.encoding, times={0: "date"}))
+    plot.main_effect(dated, 0, X.assign(_x=pd.to_datetime(X["_x"], unit="D")), ax)
+    ax.figure.draw_without_rendering()
+    assert "Jan" in shown(ax.get_xticklabels())
+
+
+def test_a_yes_or_no_output_is_drawn_by_groups(model, data, ax):
+    X, Y = data
+    y = np.where(Y["$y^"] > 0, "yes", "no")
+    points = plot.predictions(model, X, y, ax).collections[0].get_offsets()
+    assert points.shape == (10, 2) and (points[0, 0], points[-1, 0]) == (0, 1)
+
+
+def test_plots_take_a_fit_of_the_core(X):
+    x = X[["_x", LONG]].set_axis(["a", "b"], axis=1)
+    y = (x["a"] * x["b"] + x["b"]).to_numpy()
+    fit = jhofd.core.greedy_hofd(x.to_numpy(), y, steps=6)
+
+    def drawn(draw, *arguments, **options):
+        return draw(fit, *arguments, ax=Figure().subplots(), **options)
+
+    S = drawn(plot.indices, X=x).lines[0].get_xdata()
+    assert S.sum() == pytest.approx(float(fit.indices(x.to_numpy()).S.sum()), abs=1e-5)
+    grid, effect = drawn(plot.main_effect, "b", x).lines[1].get_data()
+    np.testing.assert_allclose(effect, grid, atol=0.25)
+    centres, values = surface(drawn(plot.interaction, "a:b", x))
+    assert np.corrcoef(centres[~values.mask].prod(1), values.compressed())[0, 1] > 0.99
+    assert len(drawn(plot.pair_matrix, X=x).texts) == 1
+    predicted = drawn(plot.predictions, x, y).collections[0].get_offsets()[:, 1]
+    assert drawn(plot.waterfall, x).lines[0].get_xdata()[1] == pytest.approx(predicted[0], abs=1e-5)
+    with pytest.raises(ValueError, match="X=X"):
+        drawn(plot.indices)
 
 
 def test_main_effect_draws_the_component_its_band_and_a_rug(model, X, ax):
@@ -254,8 +336,10 @@ def test_an_empty_model_says_so(models, data, output):
         (plot.main_effect, 0, X),
         (plot.interaction, (0, 1), X),
         (plot.pair_matrix,),
+        (plot.sensitivity,),
     ]:
         assert "has no" in draw(empty, *arguments, Figure().subplots()).texts[0].get_text()
+    plot.waterfall(empty, X, 0, Figure().subplots())
     plot.path(empty, Figure().subplots())
     plot.predictions(empty, X, Y, Figure().subplots())
 

@@ -1,10 +1,12 @@
 """What the plots share: colours, axes, legends, and users' names as plain text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import Formatter
 from numpy.typing import ArrayLike
 
 from .._data.options import whole_number
@@ -12,16 +14,17 @@ from .._results.summary import printable
 
 # Okabe and Ito's colours, which stay apart under colour blindness. Markers repeat the message.
 BLUE, SKY, ORANGE, RED, GREY = "#0072B2", "#56B4E9", "#E69F00", "#D55E00", "#8C8C8C"
-COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", SKY, RED)
+GREEN = "#009E73"
+COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", SKY, RED)
 SERIES: list[dict[str, Any]] = [{"color": c, "marker": m} for c, m in zip(COLOURS, "os^Dvp")]
 DIVERGING = "RdBu_r"
 WIDTH, HEIGHT = 5.6, 3.8
 NO_TERMS = "The model has no terms."
 
 
-def height_of(bars: int) -> float:
+def height_of(bars: int, roomy: bool = False) -> float:
     """Inches for a figure of horizontal bars."""
-    return 1.5 + 0.28 * max(bars, 3)
+    return 1.5 + (0.38 if roomy else 0.28) * max(bars, 3)
 
 
 def axes(ax: Axes | None, height: float = HEIGHT) -> Axes:
@@ -80,13 +83,29 @@ def name_columns(ax: Axes, places: ArrayLike, names: Sequence[str]) -> None:
     ax.set_xticks(places, names, **slant if crowded else {})
 
 
-def name_rows(ax: Axes, names: Sequence[str]) -> None:
+def name_rows(ax: Axes, names: Sequence[str], base: float = 0) -> None:
     """Name horizontal bars, from the top down, and draw the line that they stand on."""
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params("y", length=0)
     ax.spines["left"].set_visible(False)
-    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.axvline(base, color=GREY, linewidth=0.8)
+
+
+def numbers(ax: Axes, texts: Sequence[str]) -> None:
+    """Write a figure beside each horizontal bar, in a column to the right of the axes."""
+    size = float(ax.xaxis.label.get_fontsize())
+    offset = size * (1 + 0.6 * max(map(len, texts))), 0
+    for row, text in enumerate(texts):
+        at = (1, row), offset, ax.get_yaxis_transform(), "offset points"
+        ax.annotate(Formatter.fix_minus(text), *at, ha="right", va="center")
+
+
+def whiskers(ax: Axes, rows: ArrayLike, table: pd.DataFrame, prefix: str, colour: Any) -> Any:
+    """Draw a table's intervals as horizontal lines, if it has any."""
+    if f"{prefix}low" not in table:
+        return None
+    return ax.hlines(rows, table[f"{prefix}low"], table[f"{prefix}high"], colour, linewidth=1.2)
 
 
 def ink(ax: Axes) -> Any:
@@ -104,9 +123,33 @@ def legend(ax: Axes, entries: Iterable[tuple[Any, str]], **options: Any) -> None
         text.set_text(label)
 
 
-def heat_map(ax: Axes, x: ArrayLike, y: ArrayLike, values: np.ndarray, label: str) -> Any:
-    """Colour the cells between edges x and y, with white at zero and nothing at NaN."""
+def legend_below(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
+    """A legend in one line, under the label of the x axis."""
+    clear = 4.2 + 1.5 * ax.get_xlabel().count("\n")  # in font sizes
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": clear}
+    legend(ax, entries, ncols=len(entries), columnspacing=1, handlelength=1.2, **place)
+
+
+def number_cells(ax: Axes, cells: Mapping[tuple, float], decimals: int, size: float) -> None:
+    """Write values in a heat map's cells, by row and column."""
+    dark = 0.6 * max(map(abs, cells.values()), default=0)
+    for (row, column), value in cells.items():
+        text = Formatter.fix_minus(f"{value:z.{decimals}f}".replace("0.", "."))
+        colour = "white" if abs(value) > dark else "black"
+        ax.text(column, row, text, color=colour, ha="center", va="center", size=size)
+
+
+def heat_map(
+    ax: Axes, x: ArrayLike, y: ArrayLike, values: np.ndarray, label: str, crop: bool = False
+) -> Any:
+    """Colour the cells between edges x and y, with white at zero and nothing at NaN.
+
+    With `crop`, the colour bar shows only the range of the values.
+    """
     limit = np.nanmax(abs(values)) or 1.0
     mesh = ax.pcolormesh(x, y, values, cmap=DIVERGING, vmin=-limit, vmax=limit, rasterized=True)
-    ax.figure.colorbar(mesh, ax=ax, label=label).outline.set_visible(False)  # type: ignore[operator]
+    bar = ax.figure.colorbar(mesh, ax=ax, label=label)
+    bar.outline.set_visible(False)  # type: ignore[operator]
+    if crop:
+        bar.ax.set_ylim(min(0, np.nanmin(values)), limit)
     return mesh

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, num2date
 from scipy.ndimage import distance_transform_edt
 
+from .._data.columns import Encoding
 from .._results.components import Term
 from .._results.model import Input, Model
 from . import _canvas as canvas
-from ._canvas import BLUE, GREY, SKY, plain
-from ._inputs import complete, read, require_one, some_of
+from ._canvas import BLUE, GREY, ORANGE, SKY, plain
+from ._fits import one_model
+from ._inputs import complete, read, some_of
 
 FEW_VALUES = 12
 """A numeric input with no more than this is drawn at its values only: it has none between them."""
@@ -47,6 +51,15 @@ def _effect_label(model: Model) -> str:
     return f"Effect on {plain(model.target)}"
 
 
+def _time_axis(model: Model, i: int, axis: Axis) -> str:
+    """Show a date's numbers as dates. Returns the unit that the axis label needs."""
+    kind = model.encoding.times.get(i)
+    if kind == "date":
+        locator = AutoDateLocator(minticks=3, maxticks=7)
+        axis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    return " (seconds)" * (kind == "duration")
+
+
 def main_effect(
     model: Model,
     input: Input,
@@ -65,7 +78,7 @@ def main_effect(
     >>> jhofd.plot.main_effect(jhofd.fit(X, y), "x1", X).get_ylabel()
     'Effect on y'
     """
-    require_one(model)
+    model = one_model(model, X)
     i = model.encoding.position(input)
     name = plain(model.names[i], 44)
     if (i,) not in model.terms:
@@ -82,16 +95,22 @@ def main_effect(
     effect, ax = _effect(model, {i: grid}, level), canvas.axes(ax)
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.plot(grid, effect["value"].to_numpy(), "o:" if few else "-", color=BLUE, linewidth=1.8)
+    entries: list[tuple[Any, str]] = []
     if "low" in effect:
         band = (ax.vlines if few else ax.fill_between)(
             grid, effect["low"], effect["high"], color=BLUE, alpha=0.25, linewidth=5 * few
         )
-        interval = f"{100 * level:g}% interval"
-        canvas.legend(ax, [(band, interval)], loc="best", bbox_to_anchor=None)
+        entries.append((band, f"{100 * level:g}% interval"))
+    if i in model.encoding.gaps:
+        gap = _effect(model, {i: np.array([np.nan])}, level)["value"].item()
+        entries.append((ax.axhline(gap, color=ORANGE, linestyle="--"), "if missing"))
+    if entries:
+        canvas.legend(ax, entries, loc="best", bbox_to_anchor=None)
     rug, floor = x[some_of(len(x), RUG)], ax.get_xaxis_transform()
     ax.plot(rug, np.full(len(rug), 0.02), "|", color=GREY, alpha=0.5, mew=0.6, transform=floor)
     ax.margins(0.03, 0.1)
-    ax.set(xlabel=name, ylabel=_effect_label(model))
+    ax.set_ylabel(_effect_label(model))
+    ax.set_xlabel(name + _time_axis(model, i, ax.xaxis))
     return ax
 
 
@@ -100,8 +119,8 @@ def _category_bars(model: Model, i: int, ax: Axes | None, most: int, level: floa
     effect = _effect(model, {i: np.arange(len(levels))}, level)
     shown = effect.iloc[canvas.largest(effect["value"], most)].sort_values("value", ascending=False)
     ax = canvas.axes(ax, canvas.height_of(len(shown)))
-    reach = shown["high"] - shown["value"] if "high" in shown else None
-    ax.barh(range(len(shown)), shown["value"], 0.66, xerr=reach, color=SKY, ecolor=canvas.ink(ax))
+    ax.barh(range(len(shown)), shown["value"], 0.66, color=SKY)
+    canvas.whiskers(ax, range(len(shown)), shown, "", canvas.ink(ax))
     canvas.name_rows(ax, [plain(levels[k]) for k in shown.index])
     canvas.label_x(ax, _effect_label(model), (len(levels) - len(shown), "smaller level"))
     ax.set_ylabel(plain(model.names[i], 22))
@@ -122,14 +141,17 @@ class _Side:
     left_out: int = 0
 
     @staticmethod
-    def of(x: np.ndarray, levels: Sequence[str] | None, most: int) -> "_Side":
+    def of(x: np.ndarray, encoding: Encoding, i: int, most: int) -> "_Side":
         edges: np.ndarray
+        levels = encoding.levels.get(i)
         values, counts = np.unique(x, return_counts=True)
         if levels is None and len(values) > FEW_VALUES:
             edges = np.linspace(*_span(x), CELLS + 1)
             return _Side(edges[:-1] / 2 + edges[1:] / 2, edges, x, [])
         points = values[np.sort(canvas.largest(counts, most))]
         names = [plain(levels[int(v)], 18) if levels else f"{v:g}" for v in points]
+        if encoding.times.get(i) == "date":
+            names = [f"{day:%Y-%m-%d %H:%M}".removesuffix(" 00:00") for day in num2date(points)]
         edges, places = np.arange(len(points) + 1) - 0.5, pd.Index(points).get_indexer(x)
         return _Side(points, edges, places, names, len(values) - len(points))
 
@@ -156,7 +178,7 @@ def interaction(
     >>> ax.get_xlabel(), ax.get_ylabel()
     ('x2', 'x0')
     """
-    require_one(model)
+    model = one_model(model, X)
     inputs = model.term(pair) if isinstance(pair, Input) else [*map(model.encoding.position, pair)]
     if len(inputs) != 2 or inputs[0] == inputs[1]:
         raise ValueError(
@@ -166,21 +188,28 @@ def interaction(
     if term not in model.terms:
         return canvas.blank(ax, f"The model has no term\n{canvas.term_name(model.label(term))}.")
     data = dict(zip(term, _data(model, term, X)))
-    across, up = (_Side.of(data[k], model.encoding.levels.get(k), most) for k in inputs)
+    across, up = (_Side.of(data[k], model.encoding, k, most) for k in inputs)
     rows, columns = np.nonzero(_near_data(across, up))
     surface = np.full((len(up.points), len(across.points)), np.nan)
     points = {i: across.points[columns], j: up.points[rows]}
-    surface[rows, columns] = _effect(replace(model, bootstrap=None), points)["value"]
+    unbanded = replace(model, bootstrap=None) if model.bootstrap else model
+    surface[rows, columns] = _effect(unbanded, points)["value"]
 
     ax = canvas.axes(ax, 4.2)
     ax.set_facecolor("0.78")
     canvas.heat_map(ax, across.edges, up.edges, surface, _effect_label(model))
+    x_unit = y_unit = ""
     if across.names:
         canvas.name_columns(ax, range(len(across.names)), across.names)
+    else:
+        x_unit = _time_axis(model, i, ax.xaxis)
     if up.names:
         ax.set_yticks(range(len(up.names)), up.names)
-    canvas.label_x(ax, plain(model.names[i], 40), (across.left_out + up.left_out, "rarer level"))
-    ax.set_ylabel(plain(model.names[j], 36))
+    else:
+        y_unit = _time_axis(model, j, ax.yaxis)
+    left_out = across.left_out + up.left_out, "rarer level"
+    canvas.label_x(ax, plain(model.names[i], 40) + x_unit, left_out)
+    ax.set_ylabel(plain(model.names[j], 36) + y_unit)
     if np.isnan(surface).any():
         ax.set_title("grey: no data", loc="right", size="small")
     return ax

@@ -1,80 +1,69 @@
 """Plots of indices: by term, by pair, along outputs, and over a study's replications."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.ticker import Formatter
 
 from .._results.model import Model
 from .._results.outputs import Models
 from .._studies.study import Study
 from . import _canvas as canvas
 from ._canvas import GREY, NO_TERMS, ORANGE, RED, SERIES, SKY, plain, term_name
-from ._inputs import require_one
+from ._fits import one_model
 
 INDEX = "Index S (share of variance)"
 
 
 def indices(
-    result: Model | Models, ax: Axes | None = None, *, most: int = 15, level: float = 0.95
+    result: Model | Models,
+    ax: Axes | None = None,
+    *,
+    most: int = 15,
+    level: float = 0.95,
+    X: Any = None,
 ) -> Axes:
     """The `most` largest indices, as bars of their structural and correlative parts.
 
     A negative part points left from zero. A dot marks the sum S, with its interval at `level`
-    after a bootstrap. Several outputs give their aggregate.
+    after a bootstrap. Several outputs give their aggregate, by `Models.weighting`. A fit of
+    `jhofd.core` has its indices taken on the rows X.
 
     >>> import jhofd
     >>> X, y = jhofd.problems.ishigami().sample(0, 1000)
     >>> jhofd.plot.indices(jhofd.fit(X, y)).get_yticklabels()[0].get_text()
     'x1'
     """
-    table = result.indices(level) if isinstance(result, Model) else result.aggregate(level)
+    if isinstance(result, Models):
+        table = result.aggregate(level, weights=result.weighting)
+    else:
+        table = one_model(result, X).indices(level)
     if table.empty:
         return canvas.blank(ax, NO_TERMS)
-    shown = table.iloc[np.sort(canvas.largest(table["S"], most))]
+    shown = table.iloc[canvas.largest(table["S"], most)]
     ax, rows = canvas.axes(ax, canvas.height_of(len(shown))), np.arange(len(shown))
     S, structural, correlative = shown[["S", "structural", "correlative"]].to_numpy().T
     start = np.where(correlative > 0, structural, 0)
-    entries = [
+    entries: list[tuple[Any, str]] = [
         (ax.barh(rows, structural, 0.66, color=SKY), "structural"),
         (ax.barh(rows, correlative, 0.66, start, color=ORANGE), "correlative"),
     ]
-    reach = shown["high"].to_numpy() - S if "high" in shown else None
-    dots = ax.errorbar(S, rows, xerr=reach, fmt="o", color=canvas.ink(ax), ms=4, elinewidth=1.2)
-    total = "S" if reach is None else f"S, {100 * level:g}% interval"
-    size = float(ax.xaxis.label.get_fontsize())
-    for row, value in enumerate(S):
-        number = Formatter.fix_minus(f"{value:z.3f}")
-        ax.annotate(
-            number,
-            (1, row),
-            (4 * size, 0),
-            ax.get_yaxis_transform(),
-            "offset points",
-            ha="right",
-            va="center",
-        )
+    (dots,) = ax.plot(S, rows, "o", color=canvas.ink(ax), ms=4)
+    intervals = canvas.whiskers(ax, rows, shown, "", canvas.ink(ax))
+    entries.append((dots, "S" + f", {100 * level:g}% interval" * bool(intervals)))
+    canvas.numbers(ax, [f"{value:z.3f}" for value in S])
     ax.use_sticky_edges = False
     canvas.name_rows(ax, list(map(term_name, shown.index)))
     canvas.label_x(ax, INDEX, (len(table) - len(shown), "smaller term"))
-    below = 4.2 + 1.5 * (len(shown) < len(table))  # in font sizes, to clear the axis label
-    canvas.legend(
-        ax,
-        [*entries, (dots, total)],
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        borderaxespad=below,
-        ncols=3,
-        columnspacing=1.2,
-        handlelength=1.2,
-    )
+    canvas.legend_below(ax, entries)
     return ax
 
 
-def pair_matrix(model: Model, ax: Axes | None = None, *, most: int = 10) -> Axes:
+def pair_matrix(model: Model, ax: Axes | None = None, *, most: int = 10, X: Any = None) -> Axes:
     """The indices of pairs, as a triangle over the `most` inputs in the largest pairs.
 
-    A cell without a number is a pair that was not selected.
+    A cell without a number is a pair that was not selected. X is as in `indices`.
 
     >>> import jhofd
     >>> X, y = jhofd.problems.ishigami().sample(0, 1000)
@@ -82,7 +71,7 @@ def pair_matrix(model: Model, ax: Axes | None = None, *, most: int = 10) -> Axes
     >>> [label.get_text() for label in ax.get_yticklabels()]
     ['x1', 'x2']
     """
-    require_one(model)
+    model = one_model(model, X)
     pairs = {term: S for term, S in zip(model.terms, model.S) if len(term) == 2}
     if not pairs:
         return canvas.blank(ax, "The model has no pairs.")
@@ -101,12 +90,7 @@ def pair_matrix(model: Model, ax: Axes | None = None, *, most: int = 10) -> Axes
 
     ax, edges = canvas.axes(ax, 4.4), np.arange(size + 1) - 0.5
     canvas.heat_map(ax, edges, edges, matrix, INDEX).set(edgecolor=ax.get_facecolor(), linewidth=1)
-    for (row, column), S in shown.items():
-        colour = "white" if abs(S) > 0.6 * np.nanmax(abs(matrix)) else "black"
-        number = f"{S:z.3f}".replace("0.", ".")
-        ax.text(
-            column, row, number, color=colour, ha="center", va="center", size=min(10, 66 / size)
-        )
+    canvas.number_cells(ax, shown, 3, min(10, 66 / size))
     names = [plain(model.names[i], 18) for i in inputs]
     canvas.name_columns(ax, range(size), names[:-1])
     ax.set_yticks(range(size), names[1:])
@@ -121,7 +105,8 @@ def pair_matrix(model: Model, ax: Axes | None = None, *, most: int = 10) -> Axes
 def outputs(models: Models, ax: Axes | None = None, *, most: int = 6, level: float = 0.95) -> Axes:
     """The indices of the `most` largest terms along the outputs, and the sum of the others.
 
-    A bootstrap adds bands at `level`. A constant output leaves a gap.
+    Outputs that are one curve are joined by lines, on their numeric axis. A bootstrap adds
+    intervals at `level`. A constant output leaves a gap.
 
     >>> import jhofd
     >>> X, y = jhofd.problems.ishigami().sample(0, 1000)
@@ -140,28 +125,34 @@ def outputs(models: Models, ax: Axes | None = None, *, most: int = 6, level: flo
     S = wide["S"]
     shown = S.columns[canvas.largest(S.abs().mean(), most)]
 
-    ax, places, entries = canvas.axes(ax), np.arange(len(models)), []
+    ax, curve, entries = canvas.axes(ax), models.curve, []
+    places = np.arange(len(models)) if curve is None else curve
     ax.axhline(0, color=GREY, linewidth=0.8)
     for k, term in enumerate(shown):
         cycle, series = divmod(k, len(SERIES))
-        (line,) = ax.plot(
-            places,
-            S[term].to_numpy(),
-            linestyle=["-", "--", "-."][cycle % 3],
-            markersize=4,
-            markevery=1 + len(places) // 25,
-            **SERIES[series],
-        )
+        if curve is None:
+            at = places + 0.5 * ((k + 0.5) / len(shown) - 0.5)
+            style: dict[str, Any] = {"linestyle": "", "fillstyle": "none" if cycle else "full"}
+        else:
+            at = places
+            style = {"linestyle": ["-", "--", "-."][cycle % 3], "markevery": 1 + len(at) // 25}
+        (line,) = ax.plot(at, S[term].to_numpy(), markersize=4, **style, **SERIES[series])
         entries.append((line, term_name(term, 22)))
         if "low" in wide:
-            low, high = wide["low"][term], wide["high"][term]
-            ax.fill_between(places, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+            ends = at, wide["low"][term], wide["high"][term]
+            if curve is None:
+                ax.vlines(*ends, line.get_color(), linewidth=1)
+            else:
+                ax.fill_between(*ends, color=line.get_color(), alpha=0.2, linewidth=0)
     if len(others := S.columns.difference(shown)):
-        (line,) = ax.plot(places, S[others].sum(axis=1, skipna=False).to_numpy(), ":", color=GREY)
+        rest = S[others].sum(axis=1, skipna=False).to_numpy()
+        (line,) = ax.plot(places, rest, "_" if curve is None else ":", color=GREY)
         entries.append((line, canvas.counted(len(others), "other term")))
-    ticks = places[:: 1 + (len(places) - 1) // 10]
-    canvas.name_columns(ax, ticks, [plain(models[k].target, 18) for k in ticks])
-    ax.set(xlabel="Output", ylabel=INDEX)
+    span = f", from {plain(models[0].target, 18)} to {plain(models[-1].target, 18)}"
+    if curve is None:
+        ticks, span = places[:: 1 + (len(places) - 1) // 20], ""
+        canvas.name_columns(ax, ticks, [plain(models[k].target, 18) for k in ticks])
+    ax.set(xlabel=f"Output{span}", ylabel=INDEX)
     canvas.legend(ax, entries)
     return ax
 

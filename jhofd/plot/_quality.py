@@ -7,18 +7,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from .._data.columns import as_table, read_columns
+from .._data.columns import as_table, read_outputs
 from .._results.model import Model
 from ..core import GreedyFit
 from . import _canvas as canvas
 from ._canvas import BLUE, GREY, SERIES, plain
-from ._inputs import complete, read, require_one, some_of
+from ._fits import CoreModel, one_model
+from ._inputs import complete, read, some_of
+
+ROWS_PER_BIN, MOST_BINS = 30, 20
 
 
 def _greedy_steps(fit: GreedyFit) -> pd.DataFrame:
     """The steps of the published algorithm, laid out like `Model.path`."""
-    if np.ndim(fit.stop):
-        raise ValueError("this is a batch of fits: take one with jax.tree.map(lambda a: a[0], fit)")
     inputs = np.asarray(fit.path.atom.inputs).tolist()
     terms = [":".join(f"x{i}" for i in sorted(term) if i >= 0) for term in inputs]
     left = np.asarray(fit.path.variance, float) / (float(fit.variance) or np.nan)
@@ -36,11 +37,13 @@ def path(model: Model | GreedyFit, ax: Axes | None = None) -> Axes:
     >>> jhofd.plot.path(jhofd.fit(X, y)).get_xlabel()
     'Boosting step'
     """
+    is_core = isinstance(one_model(model), CoreModel)
     if isinstance(model, GreedyFit):
         steps = _greedy_steps(model)
         breaks, style, meaning = [int(model.stop)] * (int(model.stop) < len(steps)), "--", "stop"
+    elif is_core:
+        raise TypeError("this fit keeps no path: those of jhofd.fit and greedy_hofd do")
     else:
-        require_one(model)
         steps = model.path()
         breaks, style, meaning = list(steps.index[steps["round"].diff() > 0] - 0.5), ":", "refit"
     if steps.empty:
@@ -71,14 +74,15 @@ def path(model: Model | GreedyFit, ax: Axes | None = None) -> Axes:
 def predictions(model: Model, X: Any, y: Any, ax: Axes | None = None, *, most: int = 5000) -> Axes:
     """Predicted against observed values, at `most` rows drawn at random.
 
-    y is the output, or a table that holds it by name. Rows with a missing value are left out.
+    y is the output, or a table that holds it by name. Rows with no prediction are left out.
+    A yes-or-no output is drawn as the share of yeses among rows with like predictions.
 
     >>> import jhofd
     >>> X, y = jhofd.problems.ishigami().sample(0, 1000)
     >>> jhofd.plot.predictions(jhofd.fit(X, y), X, y).get_ylabel()
     'Predicted y'
     """
-    require_one(model)
+    model = one_model(model, X)
     X, y = as_table(X, "X"), as_table(y, "y")
     if isinstance(y, pd.DataFrame) and model.target in map(str, y):
         y = y.rename(columns=str)[[model.target]]
@@ -88,20 +92,27 @@ def predictions(model: Model, X: Any, y: Any, ax: Axes | None = None, *, most: i
     observed, predicted = complete(
         np.vstack(
             [
-                read_columns(y.take(rows, axis=0), "y", {}).values,
+                read_outputs(y).values[:, rows],
                 model.predict_encoded(read(model.encoding, X.take(rows, axis=0))),
             ]
         )
     )
     ax, count = canvas.axes(ax, 4.4), len(observed)
-    opacity = float(np.clip(12 / np.sqrt(count), 0.1, 0.9))
-    ax.scatter(observed, predicted, 12, BLUE, alpha=opacity, linewidths=0, rasterized=True)
+    if np.unique(observed).tolist() == [0, 1]:
+        bins = np.array_split(np.argsort(predicted), np.clip(count // ROWS_PER_BIN, 2, MOST_BINS))
+        rates, chances = ([values[b].mean() for b in bins] for values in (observed, predicted))
+        ax.scatter(rates, chances, 24, BLUE)
+        ax.set_title(f"means of {len(bins)} groups of rows", loc="right", size="small")
+    else:
+        opacity = float(np.clip(12 / np.sqrt(count), 0.1, 0.9))
+        ax.scatter(observed, predicted, 12, BLUE, alpha=opacity, linewidths=0, rasterized=True)
     limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.plot(limits, limits, color=canvas.ink(ax), linewidth=0.8)
     ax.set(xlim=limits, ylim=limits, aspect="equal", ylabel=f"Predicted {plain(model.target)}")
     canvas.label_x(ax, f"Observed {plain(model.target)}", (len(X) - count, "row"))
     if spread := np.ptp(observed):
         r2 = 1 - np.mean(((observed - predicted) / spread) ** 2) / np.var(observed / spread)
-        scores = f"R² on these rows: {r2:z.3f}\nExpected on new rows: {model.r2:z.3f}"
+        scores = f"R² on these rows: {r2:z.3f}"
+        scores += f"\nExpected on new rows: {model.r2:z.3f}" * bool(np.isfinite(model.r2))
         ax.text(0.03, 0.98, scores, va="top", size="small", transform=ax.transAxes)
     return ax

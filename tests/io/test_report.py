@@ -10,6 +10,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import jhofd
+from jhofd._io.answers import of_one
 from jhofd._io.report import render_report
 from jhofd._results.summary import notes, title, trust
 
@@ -64,17 +65,34 @@ def test_the_page_holds_the_summary_and_the_table(page, models):
     model = models[0]
     assert page.h1.text == title(model)
     assert all(line in page.text for line in [*trust(model), *notes(model)])
-    rows = page.tbody("tr")
+    rows = page("tbody")[1]("tr")
     assert [row.th.text for row in rows] == model.labels
     numbers = [[float(cell.text) for cell in row("td")] for row in rows]
     np.testing.assert_allclose(numbers, model.indices(), atol=5.1e-4)
 
 
-def test_the_reading(page, models):
-    assert f"is {SCRIPT} alone, which accounts for {models[0].S[0]:.1%}" in page.text
-    assert f"the interaction of {SCRIPT} and $x^" in page.text
-    assert "moves against other effects" in page.text and "95% interval" in page.text
-    assert "No effect was found for 温度." in page.text and "may be chance" not in page.text
+def answers_in(page):
+    return {term.text: term.find_next_sibling().text for term in page.dl("dt")}
+
+
+def test_the_page_opens_with_the_answers(page, models):
+    answers, row = answers_in(page), models[0].sensitivity().loc[SCRIPT]
+    for question, name in [
+        ("What matters most", "shapley"),
+        ("What is worth measuring better", "first"),
+    ]:
+        figures = f"{row[name]:.1%}; {row[f'{name}_low']:.1%} to {row[f'{name}_high']:.1%}"
+        assert answers[question].startswith(f"{SCRIPT} ({figures})")
+    assert answers["What can be fixed"].startswith("温度. Fixing any one loses at most")
+    assert f"is {SCRIPT} alone ({models[0].S[0]:.1%}" in answers["How the inputs act"]
+    assert f"brings its index to {models[0].S.min():.1%}" in answers["How the inputs act"]
+    assert "95% bootstrap" in answers["How far to trust this"] and "may be chance" not in page.text
+
+
+def test_a_poor_fit_licenses_fixing_nothing(models):
+    model = replace(models[0], r2=0.8)
+    answer = dict(of_one(model, model.sensitivity()))["What can be fixed"]
+    assert answer.startswith("No input") and "no use for 温度, but it misses 20.0%" in answer
 
 
 def test_a_fit_that_does_not_predict_is_flagged(models, data):
@@ -84,8 +102,11 @@ def test_a_fit_that_does_not_predict_is_flagged(models, data):
 @pytest.mark.filterwarnings("error")
 def test_several_outputs_from_an_array(models, data):
     page = parsed(models, data[0], data[1].to_numpy())
-    assert [row.th.text for row in page("tbody")[1]("tr")] == ["<i>", "line", "junk"]
-    assert {"Along the outputs", "Output <i>", "Output line"} <= {h.text for h in page("h2")}
+    assert [row.th.text for row in page.tbody("tr")] == ["<i>", "line", "junk"]
+    assert [section.h3.text for section in page("details")] == list(models)
+    assert "equal weights" in answers_in(page)["What matters most"]
+    assert answers_in(page("details")[1])["What matters most"].startswith("温度")
+    assert "along the curve" not in page.text
     assert {"温度", "Observed line"} <= words_in_plots(page)
     with pytest.raises(ValueError, match="4 outputs"):
         render_report(models, data[0], np.zeros(302))

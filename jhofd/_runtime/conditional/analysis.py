@@ -168,7 +168,7 @@ def _find_blocks(
 
     def build(block: np.ndarray) -> _Block:
         terms = np.flatnonzero(holds[:, block].any(1)).tolist()
-        own_links, held = links[np.ix_(block, block)], holds[np.ix_(terms, block)]
+        own_links, held = links[np.ix_(block, block)], holds[terms][:, block]
         values = function.components[terms].sum(0)
         return _Block(
             rows, inputs[at[block]], player[column[block]], own_links, terms, held, values
@@ -247,8 +247,8 @@ def _games(
         inputs = np.unique(np.concatenate([block.inputs for block in blocks]))
         count = 1 << copula.LOG2_POINTS
         X, equal = np.repeat(rows.X[inputs, :1], count, 1), np.full(count, 1 / count)
-        for k, own in points.items():
-            X[np.searchsorted(inputs, blocks[k].inputs)] = own
+        for k, drawn in points.items():
+            X[np.searchsorted(inputs, blocks[k].inputs)] = drawn
         sources = [rows.sources[i] for i in inputs]
         components = elsewhere(Measure(X, equal, sources)).components
         # Evenly spread points leave next to nothing to chance.
