@@ -174,6 +174,7 @@ def assemble_bootstrap(
         numbers=numbers[sound],
         failed=int((~sound).sum()),
         seed=seed,
+        intercepts=units.mean + units.scale * draws.intercept.astype(float),
     )
 
 

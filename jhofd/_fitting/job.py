@@ -13,6 +13,8 @@ from .._results.components import Bootstrap
 from .._results.model import Model
 from .._runtime.bootstrap import run_bootstrap
 from .._runtime.driver import Driver, Outcome, Settings
+from .._runtime.integrals.copula import Copula
+from .._surrogates.runs import as_given
 from ..core.adaptive.preparation import standardise_outputs
 from ..core.bases.splines import sketch
 from .assembly import Units, assemble, assemble_bootstrap, candidate_layout
@@ -47,6 +49,11 @@ class Job:
         return Driver(
             self.table, self.settings, self.measure if self.measure.is_reference else None
         )
+
+    @cached_property
+    def declared(self) -> tuple[Copula, list[str]]:
+        """The law of the standardised inputs, and the ways in which the runs differ from it."""
+        return self.law.tabulated(self.table.encoding), self.law.mismatches(as_given(self.table))
 
     @cached_property
     def _on_measure(self) -> Driver:

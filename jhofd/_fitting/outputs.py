@@ -6,6 +6,8 @@ from dataclasses import replace
 from .._results.model import Model
 from .._runtime.devices import progress_bar, run_chunks
 from .._runtime.driver import Outcome
+from .._surrogates.models import under_law
+from .._surrogates.refinement import refine
 from .findings import findings
 from .job import Job
 from .resolution import allow_for_levels
@@ -32,5 +34,7 @@ def finished(job: Job, output: int, outcome: Outcome) -> Model:
     model = job.model(output, outcome)
     if job.bootstrap:
         model = replace(model, bootstrap=job.resample(output, outcome))
-    model = allow_for_levels(job, outcome, model)
+    model = allow_for_levels(job, outcome, refine(model, job, output))
+    if job.law:
+        model = under_law(model, *job.declared)
     return replace(model, findings=(*model.findings, *findings(job.table, output, outcome, model)))

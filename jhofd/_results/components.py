@@ -60,7 +60,7 @@ class Surrogate:
     ) -> np.ndarray:
         dtype, m = self.expansion.coefficients.dtype, X.shape[1]
         size = BLOCK_ROWS[m > 8 * BLOCK_ROWS[0]]
-        X = _extended(np.nan_to_num(X).clip(-FAR, FAR).astype(dtype), 0, 8)
+        X = _extended(X.clip(-FAR, FAR).astype(dtype), 0, 8)
         X = np.pad(X, ((0, 0), (0, -m % size if m else size)))
         with jax.enable_x64(dtype == np.float64):
             expansion = jax.device_put(self._padded)
@@ -70,21 +70,16 @@ class Surrogate:
         return self.scale * np.concatenate(blocks, -1, dtype=float)[..., :m]
 
     def components(self, X: np.ndarray) -> np.ndarray:
-        """(terms, m), at standardised rows X (columns, m); NaN where a term lacks an input."""
+        """(terms, m), at standardised rows X (columns, m), in which NaN is a value."""
         if not self.terms:
             return np.zeros((0, X.shape[1]))
-        values = self._evaluate(_components, X, lambda block: block[: len(self.terms)])
-        if (gaps := np.isnan(X)).any():
-            for k, term in enumerate(self.terms):
-                values[k, gaps[np.searchsorted(self.columns, term)].any(0)] = np.nan
-        return values
+        return self._evaluate(_components, X, lambda block: block[: len(self.terms)])
 
     def total(self, X: np.ndarray) -> np.ndarray:
         """The components' sum, (m,)."""
         if not self.terms:
             return np.zeros(X.shape[1])
-        values = self._evaluate(_components, X, lambda block: block.sum(0, dtype=float))
-        return np.where(np.isnan(X).any(0), np.nan, values)
+        return self._evaluate(_components, X, lambda block: block.sum(0, dtype=float))
 
     def draws(self, X: np.ndarray, term: Term) -> np.ndarray:
         """A bootstrap's draws (draws, m) of one component."""

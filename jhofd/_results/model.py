@@ -261,7 +261,15 @@ class Model(Fitted):
 
     def predict_encoded(self, values: np.ndarray) -> np.ndarray:
         """`predict`, for the values (inputs, m) that `encoding.read` gives."""
-        return self.function.values(self.encoding.standardise(values, self.function.columns))
+        columns = self.function.columns
+        X, lacking = self._split_gaps(self.encoding.standardise(values, columns))
+        lost = lacking[np.searchsorted(columns, self.function.acting)].any(0)
+        return np.where(lost, np.nan, self.function.values(X))
+
+    def _split_gaps(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rows to evaluate, and their missing cells, of which none if "missing" is a value."""
+        lacking = np.isnan(X) & (not self.encoding.gaps)
+        return np.where(lacking, 0, X), lacking
 
     def components(self, X: Any) -> pd.DataFrame:
         """Each term's component at the rows of X: a column for each term.
@@ -269,9 +277,11 @@ class Model(Fitted):
         If the surrogate holds more than the terms do, a last column, "(rest)", has that part.
         """
         rows, labels = self._read(X), self.labels
-        values = self.surrogate.components(
-            self.encoding.standardise(rows.values, self.surrogate.columns)
-        )
+        columns = self.surrogate.columns
+        standard, lacking = self._split_gaps(self.encoding.standardise(rows.values, columns))
+        values = self.surrogate.components(standard)
+        for own, term in zip(values, self.terms):
+            own[lacking[np.searchsorted(columns, term)].any(0)] = np.nan
         if self.rest:
             rest = self.predict_encoded(rows.values) - self.intercept - values.sum(0)
             values, labels = np.vstack([values, rest]), [*labels, REST]
@@ -309,7 +319,7 @@ class Model(Fitted):
         term = self.term(term)
         own = self.encoding.only(term)
         rows = own.read(self.encoding.pick(X, term), "X")
-        standard = own.standardise(rows.values, np.arange(len(term)))
+        standard, lacking = self._split_gaps(own.standardise(rows.values, np.arange(len(term))))
 
         def inputs_of(surrogate: Surrogate) -> np.ndarray:
             values = np.zeros((len(surrogate.columns), standard.shape[1]))
@@ -325,7 +335,7 @@ class Model(Fitted):
                 for at in (slice(k, k + step) for k in range(0, len(value) or 1, step))
             ]
             table["low"], table["high"] = np.concatenate(ends, 1)
-        return frame(table, rows.index)
+        return frame(table, rows.index).where(~lacking.any(0)[:, None].repeat(len(table), 1))
 
     def as_function(self) -> Callable[[jax.Array], jax.Array]:
         """The prediction as a pure JAX function of x (..., inputs), for jit, vmap and grad.

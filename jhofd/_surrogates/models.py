@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from .._results.emulation.emulator import Emulator, Noise, Rest
 from .._results.emulation.members import Spline
 from .._results.model import Model
 from .._results.sensitivity import rows_of
+from .._runtime.integrals.copula import Copula
 from ..core.surrogates.transforms import Logit, Power
 
 Decompose = Callable[..., Model]
@@ -60,9 +60,8 @@ def decomposed(
     return with_emulator(decompose(model, values, noise, draws, numbers), emulator, values)
 
 
-def under_law(model: Model, law: Any, mismatches: Iterable[str]) -> Model:
+def under_law(model: Model, copula: Copula, mismatches: Iterable[str]) -> Model:
     """The model with its declared law, and with notes on how the runs plainly differ from that."""
-    copula = law.tabulated(model.encoding)
     notes = [f"The runs do not come from the law: {found}." for found in mismatches]
     link = model.link and replace(model.link, copula=copula)
     return replace(model, copula=copula, link=link, findings=(*notes, *model.findings))

@@ -38,7 +38,10 @@ def _runs(table: Table, output: int, model: Model) -> Runs:
     ranked = dict.fromkeys([*table.inputs[model.surrogate.columns], *range(len(table.X))])
     inputs = np.array(list(ranked))[: kernels.INPUTS]
     inputs = inputs[np.argsort(table.columns[inputs])]
-    columns, y = table.columns[inputs], table.y[output]
+    columns, y = (
+        table.columns[inputs],
+        table.y_mean[output] + table.y_scale[output] * table.Y[output].astype(float),
+    )
     rows, which = np.unique(np.vstack([y, table.X[inputs]]), axis=1, return_inverse=True)
     order = np.random.default_rng(0).permutation(rows.shape[1])
     return Runs(
@@ -53,10 +56,13 @@ def _runs(table: Table, output: int, model: Model) -> Runs:
 
 def _may_differ(model: Model, job: Job) -> bool:
     """Whether the options and the table leave room for another surrogate."""
-    table, n = job.table, job.table.rows.used
+    table, n, asked = job.table, job.table.rows.used, job.settings
+    if asked.basis or asked.pairs is not None or asked.excluded:
+        return False
     small = n <= (MOST_RUNS_UNDER_LAW if job.law else MOST_RUNS)
     # The others have no notion of gaps, and validate on single rows. TPUs have no float64.
-    plain = not table.encoding.gaps and table.clusters is None and jax.default_backend() != "tpu"
+    single = table.clusters is None and (bool(job.law) or not model.rows.clusters)
+    plain = single and not table.encoding.gaps and jax.default_backend() != "tpu"
     return small and plain and bool(model.surrogate.scale) and 1 - model.r2 > EXACT
 
 

@@ -15,7 +15,7 @@ from .._data.options import seed_number, whole_number
 from .._runtime.integrals.copula import FARTHEST_SCORE, GRID, Copula, normal_points
 from . import files
 from .design import design_scores
-from .marginals import Distribution, as_marginal
+from .marginals import as_marginal
 
 MOST_CELLS = 100_000_000
 # Runs are said to differ from the law only if chance is ruled out and the gap is large.
@@ -115,16 +115,20 @@ class Law:
 
     def mismatches(self, X: Any) -> list[str]:
         """The ways in which the rows of X plainly do not come from this law, as sentences."""
-        named = isinstance(X, pd.DataFrame)
-        table = pd.DataFrame(X).dropna().rename(columns=str)
-        law = self.matched(list(table), True) if named else self.matched(self.names, False)
-        n, p, found, scores = len(table), len(law.names), [], {}
+        table = pd.DataFrame(X).rename(columns=str)
+        if not isinstance(X, pd.DataFrame | dict) and table.shape[1] == len(self.names):
+            table.columns = pd.Index(self.names)
+        law = self.matched(list(table), isinstance(X, pd.DataFrame | dict))
+        p, found, scores = len(law.names), [], {}
         for i, (name, marginal) in enumerate(zip(law.names, law._marginals)):
-            below, upto = marginal.ranks(table.iloc[:, i].to_numpy())
+            if not (n := len(x := table[name].dropna().to_numpy())):
+                continue
+            below, upto = marginal.ranks(x)
             if (stray := np.isnan(upto)).any():
+                example = x[stray.argmax()]
                 found.append(
                     f"{stray.sum()} of {n} runs give {name} a value that its law cannot take, "
-                    f"such as {table.iloc[stray.argmax(), i]}"
+                    f"such as {example:{'.6g' if isinstance(example, float) else ''}}"
                 )
                 continue
             # Kolmogorov's distance, and the Dvoretzky-Kiefer-Wolfowitz bound on its chance.
@@ -135,9 +139,9 @@ class Law:
                     f"the runs of {name} do not follow its law: their cumulative shares differ "
                     f"from it by up to {gap:.0%}"
                 )
-            elif isinstance(marginal, Distribution) and marginal.pmf is None and np.ptp(upto):
+            elif n == len(table) and (below == upto).all() and np.ptp(upto):
                 scores[i] = ndtri(upto).clip(-FARTHEST_SCORE, FARTHEST_SCORE)
-        return found + law._other_dependence(scores, n)
+        return found + law._other_dependence(scores, len(table))
 
     def _other_dependence(self, scores: dict[int, np.ndarray], n: int) -> list[str]:
         """The pair whose correlation is farthest from the copula's, if Fisher's test rejects it."""

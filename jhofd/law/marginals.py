@@ -6,10 +6,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from .._data.columns import label
 from .._runtime.integrals.copula import FARTHEST_SCORE
+
+# Values kept with a few digits can be off by this share of their input's spread.
+ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,11 @@ class Distribution:
 
     def ranks(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """P(X < x) and P(X <= x); NaN for a value that the law cannot take."""
-        x, (low, high) = np.asarray(x, float), self.support
+        x, (low, high) = pd.to_numeric(x, errors="coerce").astype(float), self.support
+        if self.pmf is not None:
+            x = np.where(abs(x - x.round()) < ROUNDING, x.round(), x)
         upto, mass = self.cdf(x), 0 if self.pmf is None else self.pmf(x)
-        # Values written to a file with a few digits can fall just outside.
-        slack = 1e-3 * float(self.quantile(0.75) - self.quantile(0.25))
+        slack = ROUNDING * float(self.quantile(0.75) - self.quantile(0.25))
         possible = (low - slack <= x) & (x <= high + slack) if self.pmf is None else mass > 0
         return np.where(possible, upto - mass, np.nan), np.where(possible, upto, np.nan)
 
@@ -63,6 +68,10 @@ class Choice:
 
     def ranks(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """P(X < x) and P(X <= x); NaN for a value that is not listed."""
+        if self.values.dtype.kind in "fi" and x.dtype.kind == "f":
+            listed = np.sort(self.values)
+            near = listed[np.searchsorted((listed[1:] + listed[:-1]) / 2, x)]
+            x = np.where(abs(x - near) <= ROUNDING * np.ptp(listed), near, x)
         place = {label(value): k for k, value in enumerate(self.values)}
         at = np.array([place.get(label(value), -1) for value in x], int)
         return np.append(self.cumulative[:-1], np.nan)[at], np.append(self.cumulative[1:], np.nan)[

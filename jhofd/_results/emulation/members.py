@@ -97,8 +97,7 @@ class Linear:
 
     def values(self, X: np.ndarray) -> np.ndarray:
         """(m,), or (draws, m)."""
-        found = evaluate(self.functions, X, lambda block: self.coefficients @ block)
-        return np.where(np.isnan(X).any(0), np.nan, self.intercept + found)
+        return self.intercept + evaluate(self.functions, X, lambda block: self.coefficients @ block)
 
     def traced(self, X: jax.Array) -> jax.Array:
         """`values`, in JAX."""

@@ -7,10 +7,13 @@ import jax
 import numpy as np
 
 from ...core.arrays import take
+from ...core.bases.families import Fourier, Polynomial, Splines
 from ...core.bases.splines import SmoothBasis
 from ...core.expansion import Expansion
 from ..components import Surrogate
 from .archive import Folder, Record, require
+
+FAMILIES = {"Fourier": Fourier, "Polynomial": Polynomial, "Splines": Splines}
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,15 @@ class Bases:
 
 
 def write_bases(folder: Folder, bases: Bases) -> None:
-    """Write them."""
+    """Write them. Raises ValueError for a family of the user's own, whose code no file can hold."""
+    if (family := bases.basis.family) is not None:
+        if type(family) not in FAMILIES.values():
+            raise ValueError(
+                f"a file cannot hold the code of the basis {type(family).__name__}: use pickle"
+            )
+        parameters = jax.tree.leaves(bases.basis.parameters)
+        folder.write(family=type(family).__name__, size=family.size)
+        (folder / "parameters").write(**{str(k): leaf for k, leaf in enumerate(parameters)})
     folder.write(
         columns=np.array(bases.columns, int),
         knots=bases.basis.knots,
@@ -75,11 +86,23 @@ def read_bases(folder: Folder, inputs: int) -> Bases:
     columns = folder.read_positions("columns", inputs, None).tolist()
     log_frequency = folder.read("log_frequency", "f", len(columns), None)
     count, size = log_frequency.shape
+    family = parameters = None
+    if folder.holds("family"):
+        own = int(folder.read_positions("size", size))
+        family = FAMILIES[str(folder.read("family", "U"))](own)
+        x = jax.ShapeDtypeStruct((2,), log_frequency.dtype)
+        forms, structure = jax.tree.flatten(jax.eval_shape(family.adapt, x, x))
+        parameters = structure.unflatten(
+            (folder / "parameters").read(str(k), form.dtype.kind, count, *form.shape)
+            for k, form in enumerate(forms)
+        )
     basis = SmoothBasis(
         knots=folder.read("knots", "f", count, None),
         categorical=folder.read("categorical", "b", count),
         coefficients=folder.read("coefficients", "f", count, size, size + 2),
         log_frequency=log_frequency,
+        family=family,
+        parameters=parameters,
     )
     return Bases(inputs, columns, basis)
 
