@@ -5,9 +5,13 @@ import resource
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+
+# A first call is timed with its compilation, whatever earlier runs have kept.
+os.environ["JHOFD_CACHE"] = "off"
 
 
 def once(run: Callable[[], object]) -> float:
@@ -55,6 +59,14 @@ def row(*cells: object) -> None:
         f"{float(f'{cell:.3g}'):g}" if isinstance(cell, float) else str(cell) for cell in cells
     ]
     print("| " + " | ".join(shown) + " |", flush=True)
+
+
+def table(frame: Any) -> None:
+    """Print a data frame and its index as a Markdown table."""
+    frame = frame.reset_index()
+    header(*frame)
+    for cells in frame.itertuples(index=False):
+        row(*cells)
 
 
 def index_error(found: dict, truth: dict) -> float:

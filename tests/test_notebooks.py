@@ -32,13 +32,14 @@ assert (rmse["with a reference"] < rmse["the rows alone"]).all()
 """,
     ),
     "3-consistency": (
-        4,
+        2,
         """
-for found in (atom_errors, fit_errors):
-    medians = jnp.median(jnp.stack(found), axis=1)
-    assert (medians[1:] < 0.8 * medians[:-1]).all(), medians
-strong = study.summary().query("truth > 0.05")
-assert (strong["selected"] == 1).all() and (strong["bias"].abs() < 0.05).all(), strong
+assert (atom_errors.median().pct_change().dropna() < -0.2).all(), atom_errors
+for _, cells in study.performance().groupby("p"):
+    assert (cells["component_error"].pct_change().dropna() < -0.5).all(), cells
+    last = cells.iloc[-1]
+    assert last["power"] == 1 and abs(last["stated_r2"] - last["true_r2"]) < 0.01, last
+    assert last["component_error"] < 0.005 and abs(last["true_r2"] - sum(indices.values())) < 0.01
 """,
     ),
     "4-explain-a-model": (

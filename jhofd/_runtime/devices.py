@@ -108,7 +108,7 @@ def own_devices() -> Iterator[None]:
         raise MemoryError(
             f"the device ran out of memory ({str(error).splitlines()[0]}): use fewer rows or "
             "inputs, stop other jobs on it, give JAX more of it with "
-            "XLA_PYTHON_CLIENT_MEM_FRACTION=0.95, or run on the CPU with JAX_PLATFORMS=cpu"
+            "XLA_CLIENT_MEM_FRACTION=0.95, or run on the CPU with JAX_PLATFORMS=cpu"
         ) from error
 
 

@@ -2,81 +2,70 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from .._data.options import one_of, seed_number, whole_number
-from .._runtime.devices import (
-    block_budget,
-    chunk_sizes,
-    one_blas_thread,
-    place,
-    progress_bar,
-    run_chunks,
-    shared_mesh,
-)
-from .._runtime.planning import FIRST_CAPACITY, with_room
-from ..core import Capacity
-from ..core.bases.families import Basis, Polynomial
-from ..core.published import CRITERIA
-from ..problems import Problem
-from .checkpoint import Checkpoint, Chunk
-from .source import Source, make_source
-from .study import Study, read_truth, tabulate
-from .trials import Default, Found, Published, Sampler, run_trials
+from .._data.options import seed_number, whole_number
+from .._runtime.devices import one_blas_thread, progress_bar
+from ..core.bases.families import Basis
+from .checkpoint import Checkpoint
+from .grid import Cell, make_grid
+from .running import Chunk, run_cell
+from .study import Study
+from .tabulation import tabulate
 
 SECONDS_BETWEEN_SAVES = 2
-
-
-def _rates(shrinkage: Any, steps: int) -> list[np.ndarray]:
-    """The shrinkage at each step, for each setting of a sweep."""
-    if callable(shrinkage):
-        rates = np.asarray(jax.vmap(shrinkage)(np.arange(steps)), float)[None]
-    else:
-        rates = np.asarray(shrinkage, float).reshape(-1, 1).repeat(steps, 1)
-    if not len(rates) or not (rates[:, 0] > 0).all() or not (0 <= rates.min() <= rates.max() <= 1):
-        raise ValueError(f"shrinkage must lie in (0, 1], not {shrinkage!r}")
-    if len(np.unique(rates, axis=0)) < len(rates):
-        raise ValueError(f"shrinkage lists a value twice: {shrinkage!r}")
-    return list(rates)
+FEWEST_REPLICATES, MOST_REPLICATES = 10, 10_000
+# An older checkpoint resumes if most of so many of its fits come out within this summed error.
+FITS_COMPARED, ROUNDING = 8, 1e-3
 
 
 @one_blas_thread()
 def replicate(
-    problem: Problem | Sampler | tuple[Any, Any],
+    problem: Any,
     *,
-    n: int | None = None,
+    n: int | Sequence[int] | None = None,
     replications: int | None = None,
     seed: int = 0,
-    method: str = "default",
+    method: str | Sequence[str] | Mapping[str, Mapping[str, Any]] = "default",
+    bootstrap: int = 0,
+    level: float = 0.95,
+    reference: Any = None,
     order: int = 2,
     basis: Basis | None = None,
     steps: int | None = None,
     shrinkage: Any = None,
     stop: str | None = None,
     split: int | None = None,
-    truth: Mapping[Any, float] | None = None,
+    truth: Mapping[Any, Any] | None = None,
     checkpoint: str | os.PathLike | None = None,
     progress: bool = True,
 ) -> Study:
-    """Sample and fit a problem many times, vmapped, on every device.
+    """Sample and fit problems many times, vmapped, on every device.
+
+    `problem`, `n`, `method` and `shrinkage` may be lists, and every combination is run.
 
     Args:
         problem: an entry of `jhofd.problems`; a JAX function from a key to X (n, p) and y (n,);
-            or stacked arrays X (replications, n, p) and y (replications, n).
+            or stacked arrays X (replications, n, p) and y (replications, n). Several are given
+            as a list, or as a dictionary by name.
         n: rows in each sample of a `jhofd.problems` entry.
         replications: how many samples to draw.
         seed: replication r draws from `jax.random.fold_in(jax.random.key(seed), r)`.
         method: "default" for the estimator of `fit`, or "published" for `core.greedy_hofd`.
+            A dictionary gives each name its own `method` and options, from `order` to `split`.
+        bootstrap: how many replicates each replication draws for its intervals.
+        level: of those intervals.
+        reference: inputs alone, as in `fit`: a number of rows that each replication draws from
+            the problem, or the rows or `Law` that all share.
         order: of the default estimator.
         basis, steps, shrinkage, split: of the published algorithm, as in `core.greedy_hofd`.
-            A list of shrinkages runs each on the same samples.
         stop: "aic", "bic" or "ebic", to stop the published algorithm before `steps`.
-        truth: exact indices by term or label, if the problem does not carry them.
+        truth: exact indices by term or label, if the problem does not carry them. For several
+            problems, a dictionary of these by the problem's name.
         checkpoint: a folder in which to keep finished chunks, and from which to resume.
         progress: whether a long study shows a progress bar.
 
@@ -86,102 +75,57 @@ def replicate(
     >>> list(study.table)
     ['replication', 'term', 'S', 'structural', 'correlative']
     """
-    one_of("method", method, ("default", "published"))
-    source = make_source(problem, n, replications, seed_number(seed))
-    names = problem.names if isinstance(problem, Problem) else [f"x{i}" for i in range(source.p)]
-    if truth is None and isinstance(problem, Problem):
-        truth = problem.indices
-    exact = None if truth is None else read_truth(truth, names)
-    options = {"basis": basis, "steps": steps, "shrinkage": shrinkage, "stop": stop, "split": split}
-    fitter: Published | Default
-    if method == "default":
-        if given := [name for name, value in options.items() if value is not None]:
-            raise ValueError(
-                f"{given[0]} belongs to the published algorithm: pass method='published'"
-            )
-        fitter = Default(whole_number("order", order, 1, 3), FIRST_CAPACITY)
-        arguments: list[Any] = [None]
-        settings: dict[str, Any] = {"order": order}
-    else:
-        whole_number("order, for the published algorithm,", order, 2, 2)
-        one_of("stop", stop, (None, *CRITERIA))
-        steps = whole_number("steps", 100 if steps is None else steps, 1, 100_000)
-        fitter = Published(basis or Polynomial(4), steps, stop, split)
-        arguments = _rates(0.7 if shrinkage is None else shrinkage, steps)
-        rates = np.round(arguments, 6).tolist()
-        settings = options | {
-            "basis": repr(fitter.basis).split(" at 0x")[0],
-            "steps": steps,
-            "shrinkage": rates,
-        }
+    if bootstrap != 0:
+        whole_number("bootstrap, unless it is 0,", bootstrap, FEWEST_REPLICATES, MOST_REPLICATES)
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    bootstrap, level = int(bootstrap), float(level)
+    options = {"order": order, "basis": basis, "steps": steps, "shrinkage": shrinkage}
+    options |= {"stop": stop, "split": split}
+    sampling = {"replications": replications, "seed": seed_number(seed), "reference": reference}
+    cells = make_grid(problem, n, method, options, truth, **sampling)
+    starts = np.cumsum([0, *(cell.source.replications for cell in cells)])
 
-    folder = None
-    if checkpoint is not None:
-        identity, probe = source.identity()
-        precision = str(jax.dtypes.canonicalize_dtype(float))
-        folder = Checkpoint(
-            checkpoint, {"method": method, "precision": precision} | identity | settings, probe
-        )
-    chunks = folder.read() if folder else []
+    def run(fits: np.ndarray) -> Iterator[Chunk]:
+        """Fits are numbered through the grid, cell after cell."""
+        for cell, start, end in zip(cells, starts, starts[1:]):
+            waiting = fits[(start <= fits) & (fits < end)] - start
+            yield from run_cell(cell, waiting, start, bootstrap, level)
+
+    chunks: list[Chunk] = []
+    folder = None if checkpoint is None else Checkpoint(checkpoint)
+    if folder:
+        identities = [_identity(cell, bootstrap, level) for cell in cells]
+        bases = [getattr(cell.method, "basis", None) for cell in cells]
+        chunks = folder.resume(identities, bases, lambda saved: _reproduces(run, saved))
     finished = np.concatenate([np.zeros(0, int), *(chunk.fits for chunk in chunks)])
-    waiting = np.setdiff1d(
-        np.arange(len(arguments) * source.replications), finished, assume_unique=True
-    )
+    waiting = np.setdiff1d(np.arange(starts[-1]), finished, assume_unique=True)
     with progress_bar("replications", len(waiting), progress) as bar:
-        for chunk in _every_few_seconds(_run(fitter, source, arguments, waiting), bar.update):
+        for chunk in _every_few_seconds(run(waiting), bar.update):
             chunks.append(chunk)
             if folder:
                 folder.write(chunk)
-
-    sweep = np.asarray(shrinkage, float) if np.ndim(shrinkage) else None
-    return tabulate(Chunk.join(chunks), source.replications, names, exact, sweep)
+    return tabulate(cells, starts, Chunk.join(chunks), intervals=bootstrap > 0)
 
 
-def _run(
-    fitter: Published | Default, source: Source, arguments: list, waiting: np.ndarray
-) -> Iterator[Chunk]:
-    """Run the waiting fits; fit k is replication k % R under argument k // R."""
-    mesh, count = shared_mesh(), source.replications
-    at_once, per_call = chunk_sizes(
-        count,
-        fitter.elements(source.n, source.p),
-        block_budget(),
-        mesh,
-        loops=isinstance(fitter, Default),
-    )
+def _identity(cell: Cell, bootstrap: int, level: float) -> dict[str, Any]:
+    """Everything that a cell's results depend on."""
+    settings = {"precision": str(jax.dtypes.canonicalize_dtype(float)), "bootstrap": bootstrap}
+    settings |= {"level": level} if bootstrap else {}
+    return settings | cell.source.identity() | cell.method.identity(cell.source, cell.argument)
 
-    def run(fits: np.ndarray, capacity: Capacity) -> tuple[Chunk, Capacity]:
-        draws = source.draws(np.resize(fits % count, per_call))
-        given = place((draws, arguments[fits[0] // count]), mesh)
 
-        def attempt(capacity: Capacity) -> tuple[Found, np.ndarray]:
-            sized = replace(fitter, capacity=capacity) if isinstance(fitter, Default) else fitter
-            found = jax.device_get(run_trials(sized, source.sampler, at_once, mesh, *given))
-            return Found(*(field[: len(fits)] for field in found)), found.needed
-
-        found, capacity = with_room(attempt, capacity)
-        row, slot = np.nonzero((found.terms[..., 0] >= 0) & found.sound[:, None])
-        chunk = Chunk(
-            fits,
-            ~found.sound,
-            fits[row],
-            found.terms[row, slot],
-            found.S[row, slot],
-            found.structural[row, slot],
+def _reproduces(run: Callable[[np.ndarray], Iterator[Chunk]], saved: Chunk) -> bool:
+    """Whether saved fits come out the same today. Rounding alone can turn one's greedy path."""
+    fits = np.sort(saved.fits)[:FITS_COMPARED]
+    today, errors = Chunk.join(list(run(fits))), []
+    for fit in fits:
+        old, new = (
+            dict(zip(map(tuple, part.terms), part.S))
+            for part in (saved.between(fit, fit + 1), today.between(fit, fit + 1))
         )
-        return chunk, capacity
-
-    if not len(waiting):
-        return
-    # Capacity changes the rounding, so it is set by the same fits whether or not a study resumes.
-    first = np.arange(min(per_call, count))
-    chunk, capacity = run(first, getattr(fitter, "capacity", Capacity(0, 0, 0)))
-    if np.array_equal(first, waiting[: len(first)]):
-        waiting = waiting[len(first) :]
-        yield chunk
-    settings = np.split(waiting, np.searchsorted(waiting, count * np.arange(1, len(arguments))))
-    chunks = [fits[k : k + per_call] for fits in settings for k in range(0, len(fits), per_call)]
-    yield from run_chunks(lambda fits: run(fits, capacity)[0], chunks)
+        errors.append(sum(abs(old.get(u, 0) - new.get(u, 0)) for u in old | new))
+    return bool(np.median(errors) < ROUNDING)
 
 
 def _every_few_seconds(chunks: Iterator[Chunk], on_progress: Any) -> Iterator[Chunk]:

@@ -1,25 +1,43 @@
 """The results of a simulation study."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .checkpoint import Chunk
+from .source import FRESH_BLOCKS
+
+KEYS = ("problem", "p", "n", "method", "shrinkage")
+MEASURES = (
+    "power", "false_discoveries", "index_error", "component_error",
+    "stated_r2", "true_r2", "coverage", "width",
+)  # fmt: skip
+
+
+def _standard_error(values: pd.Series) -> float:
+    """Of a measure's mean. Replications that are scored on the same fresh rows are one cluster."""
+    shared = values.name in ("component_error", "true_r2")
+    clusters = values.index % FRESH_BLOCKS if shared else values.index
+    sums = (values - values.mean()).groupby(clusters).sum()
+    return sums.std() * np.sqrt(len(sums)) / (len(values) or np.nan)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     """What `replicate` returns.
 
+    Every table starts with the keys of the grid: `problem` and `p`, `n`, `method` and `shrinkage`,
+    where these were given as lists. One value of each is a cell.
+
     Attributes:
         table: a row for each replication and term that it selected: `replication`, `term`, `S`,
-            `structural` and `correlative`. A sweep adds `shrinkage`.
-        runs: a row for each fit: `replication`, `shrinkage` in a sweep, and whether it `failed`.
-        truth: the exact indices by term, or None.
+            `structural` and `correlative`, and after a bootstrap `low` and `high`.
+        runs: a row for each fit: `replication`, whether it `failed`, and those of its measures
+            that `table` cannot give.
+        truth: the exact indices by term, or None. Several problems give a dictionary of these,
+            by (`problem`, `p`).
 
     >>> import jhofd
     >>> problem = jhofd.problems.ishigami()
@@ -30,134 +48,155 @@ class Study:
 
     table: pd.DataFrame
     runs: pd.DataFrame
-    truth: pd.Series | None
+    truth: Any
 
     @property
-    def _settings(self) -> list[str]:
-        return ["shrinkage"] * ("shrinkage" in self.runs)
+    def keys(self) -> list[str]:
+        """The columns that tell the grid's cells apart."""
+        return [key for key in KEYS if key in self.runs]
 
     @property
     def failed(self) -> int:
         """How many fits failed. They are in no table and no average."""
         return int(self.runs["failed"].sum())
 
+    def cells(self) -> Iterator[tuple[dict[str, Any], "Study"]]:
+        """Each cell's keys, and a study of that cell alone."""
+
+        def part(frame: pd.DataFrame, place: dict[str, Any]) -> pd.DataFrame:
+            # The default method has no shrinkage, and NaN equals nothing.
+            same = [frame[key].isin([value]) for key, value in place.items()]
+            return frame[np.all(same, axis=0)].drop(columns=self.keys)
+
+        if not self.keys:
+            yield {}, self
+            return
+        for place in self.runs[self.keys].drop_duplicates().to_dict("records"):
+            truth = self.truth[place["problem"], place["p"]] if "problem" in place else self.truth
+            yield place, Study(part(self.table, place), part(self.runs, place), truth)
+
+    def _by_cell(self, describe: Callable[["Study"], pd.DataFrame]) -> pd.DataFrame:
+        """Each cell's frame, with the keys put before its index."""
+        if not self.keys:
+            return describe(self)
+        places, blocks = zip(*((place, describe(cell)) for place, cell in self.cells()))
+        whole = pd.concat(blocks)
+        keys = pd.DataFrame(places).iloc[np.repeat(range(len(blocks)), list(map(len, blocks)))]
+        levels = [pd.Index(keys[key]) for key in self.keys]
+        return whole.set_index(levels + [whole.index] * bool(whole.index.name))
+
     def draws(self, terms: list[str] | None = None) -> pd.DataFrame:
         """S with a row for each fit and a column for each term, zero where it was not selected."""
-        keys = [*self._settings, "replication"]
-        if terms is None:
-            terms = list(self.summary().index.unique("term"))
-        rows = self.runs[~self.runs["failed"]].set_index(keys).index
+        labels = list(self.summary().index.unique("term")) if terms is None else terms
+        return self._by_cell(lambda cell: cell._wide("S", labels))
+
+    def _wide(self, column: str, terms: Any) -> pd.DataFrame:
+        rows = pd.Index(self.runs["replication"][~self.runs["failed"]])
         chosen = self.table[self.table["term"].isin(terms)]
-        wide = chosen.pivot_table("S", keys, "term", "sum", observed=True)
+        wide = chosen.pivot_table(column, "replication", "term", "sum", observed=True)
         return wide.reindex(index=rows, columns=pd.Index(terms, name="term")).fillna(0.0)
 
-    def summary(self) -> pd.DataFrame:
-        """Each term's `mean` index, its `spread`, and how often it was `selected`.
-
-        Where the `truth` is known, also its `bias` and `rmse`.
-        A sweep has a block for each shrinkage.
-        """
-        if not self._settings:
-            return self._summarise(self.table, self.runs)
-        blocks = {
-            value: self._summarise(self.table[self.table["shrinkage"] == value], runs)
-            for value, runs in self.runs.groupby("shrinkage", sort=False)
-        }
-        return pd.concat(blocks, names=["shrinkage"])
-
-    def _summarise(self, table: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
-        count = int((~runs["failed"]).sum())
-        powers = pd.DataFrame({power: table["S"] ** power for power in range(3)})
-        sums = powers.groupby(table["term"], observed=True).sum()
-        sums.index = sums.index.astype(str)
+    def _scored(self) -> pd.DataFrame:
+        """The table with each row's truth, and how its interval fares against that."""
+        table = self.table.assign(selected=1.0)
         if self.truth is not None:
-            sums = sums.reindex(sums.index.union(self.truth.index), fill_value=0.0)
-        mean = sums[1] / count
-        variance = (sums[2] / count - mean**2).clip(lower=0)
+            terms = table["term"].astype("category").cat
+            table["truth"] = (
+                self.truth.reindex(terms.categories).fillna(0.0).to_numpy()[terms.codes]
+            )
+        if "low" in table:
+            table["width"] = table["high"] - table["low"]
+            if self.truth is not None:
+                table["coverage"] = table["truth"].between(table["low"], table["high"]) * 1.0
+        return table
+
+    def summary(self) -> pd.DataFrame:
+        """Each term's `mean` index, its `spread`, and how often it was `selected`, in each cell.
+
+        Where the `truth` is known, also its `bias` and `rmse`. After a bootstrap, the `coverage`
+        and mean `width` of its interval, which is [0, 0] where the term was not selected.
+        """
+        return self._by_cell(Study._summary)
+
+    def _summary(self) -> pd.DataFrame:
+        count, table = (~self.runs["failed"]).sum() or np.nan, self._scored()
+        columns = table.filter(["S", "selected", "coverage", "width"]).assign(
+            square=table["S"] ** 2
+        )
+        means = columns.groupby(table["term"], observed=True).sum()
+        means.index = means.index.astype(str)
+        if self.truth is not None:
+            means = means.reindex(means.index.union(self.truth.index), fill_value=0.0)
+        means /= count
+        mean, variance = means["S"], (means["square"] - means["S"] ** 2).clip(lower=0)
         found = {"mean": mean, "spread": np.sqrt(variance * count / (count - 1 or np.nan))}
         if self.truth is not None:
-            truth = self.truth.reindex(sums.index, fill_value=0.0)
+            truth = self.truth.reindex(means.index, fill_value=0.0)
             found = {"truth": truth, "mean": mean, "bias": mean - truth} | found
             found["rmse"] = np.sqrt(variance + found["bias"] ** 2)
-        summary = pd.DataFrame(found | {"selected": sums[0] / count}).rename_axis("term")
-        return summary.sort_values(list(summary.columns[:2]), key=abs, ascending=False)
+            if "coverage" in means:
+                means["coverage"] += (truth == 0) * (1 - means["selected"])
+        summary = pd.DataFrame(found).join(means.filter(["selected", "coverage", "width"]))
+        order = list(summary.columns[:2])
+        return summary.rename_axis("term").sort_values(order, key=abs, ascending=False)
+
+    def performance(self, smallest: float = 0.0) -> pd.DataFrame:
+        """A row for each cell: each measure's mean, then its Monte Carlo standard error, `_se`.
+
+        `power`, `coverage` and `width` are over the true terms whose index passes `smallest` in
+        size. A measure that needs what is unknown, such as the truth, is left out.
+
+        >>> import jhofd
+        >>> problem = jhofd.problems.ishigami()
+        >>> study = jhofd.replicate(problem, n=200, replications=4, method="published")
+        >>> list(study.performance())[::2]
+        ['power', 'false_discoveries', 'index_error', 'component_error', 'stated_r2', 'true_r2']
+        """
+        if not 0 <= smallest < np.inf:
+            raise ValueError(f"smallest must be an index of 0 or more, not {smallest!r}")
+
+        def describe(cell: Study) -> pd.DataFrame:
+            measures = cell._measures(smallest)
+            errors = {f"{name}_se": _standard_error(measures[name].dropna()) for name in measures}
+            return pd.DataFrame([measures.mean().to_dict() | errors])
+
+        found = self._by_cell(describe)
+        return found.filter([name + end for name in MEASURES for end in ("", "_se")])
+
+    def _measures(self, smallest: float) -> pd.DataFrame:
+        """A row for each sound fit of one cell."""
+        runs = self.runs[~self.runs["failed"]].set_index("replication").filter(MEASURES)
+        if self.truth is None:
+            return runs
+        table, wanted = self._scored(), (self.truth.abs() > smallest).sum() or np.nan
+
+        def total(values: pd.Series | pd.DataFrame) -> Any:
+            return values.groupby(table["replication"]).sum().reindex(runs.index, fill_value=0.0)
+
+        # A term that was not selected errs by its whole truth.
+        excess = (table["S"] - table["truth"]).abs() - table["truth"].abs()
+        runs["index_error"] = total(excess) + self.truth.abs().sum()
+        counted = table[table["truth"].abs() > smallest].filter(["selected", "coverage", "width"])
+        return runs.join(total(counted).rename(columns={"selected": "power"}) / wanted)
 
     def __repr__(self) -> str:
-        summary = self.summary()
-        shown = (
-            summary.groupby(self._settings, sort=False).head(8)
-            if self._settings
-            else summary.head(15)
-        )
+        count, more = self.runs["replication"].nunique(), ""
+        if set(self.keys) - {"shrinkage"}:
+            shown = self.performance().filter(MEASURES)
+            more = "performance() adds standard errors, and summary() has each term."
+        else:
+            summary = self.summary()
+            shown = (
+                summary.groupby(self.keys, sort=False).head(8) if self.keys else summary.head(15)
+            )
+            if len(shown) < len(summary):
+                more = f"summary() has {len(summary) - len(shown):,} more rows."
         lines = [
-            f"Study of {self.runs['replication'].nunique():,} replications",
+            f"Study of {count:,} replications",
             shown.to_string(float_format="{:z.4f}".format)
             if len(shown)
             else "No term was ever selected.",
+            more,
+            f"{self.failed:,} fits failed and were left out." if self.failed else "",
         ]
-        if len(shown) < len(summary):
-            lines.append(f"summary() has {len(summary) - len(shown):,} more rows.")
-        if self.failed:
-            lines.append(f"{self.failed:,} fits failed and were left out.")
-        return "\n\n".join(lines)
-
-
-def _label(term: Sequence[int], names: Sequence[str]) -> str:
-    return ":".join(names[i] for i in sorted(term) if i >= 0)
-
-
-def read_truth(truth: Mapping[Any, float], names: Sequence[str]) -> pd.Series:
-    """Exact indices by label, from a mapping whose keys are labels or tuples of positions."""
-    known = {key: i for i, name in enumerate(names) for key in (i, name)}
-    found = {}
-    for term, S in truth.items():
-        inputs = term.split(":") if isinstance(term, str) else np.ravel(term).tolist()
-        if not all(i in known for i in inputs):
-            raise ValueError(
-                f"truth has the term {term!r}, but the inputs are {names[0]!r} to {names[-1]!r}, "
-                f"at positions 0 to {len(names) - 1}"
-            )
-        found[_label([known[i] for i in inputs], names)] = S
-    return pd.Series(found, dtype=float)
-
-
-def tabulate(
-    done: Chunk,
-    count: int,
-    names: Sequence[str],
-    truth: pd.Series | None,
-    sweep: np.ndarray | None,
-) -> Study:
-    """The study of `count` replications, for each shrinkage of a `sweep`."""
-
-    def keys(fits: np.ndarray) -> dict[str, np.ndarray]:
-        return ({} if sweep is None else {"shrinkage": sweep[fits // count]}) | {
-            "replication": fits % count
-        }
-
-    if done.failed.all():
-        raise ValueError(
-            "every replication failed: its sample has a constant y, or values that are not finite"
-        )
-    if done.failed.any():
-        warnings.warn(
-            f"{done.failed.sum()} of {len(done.fits)} fits failed and were left out", stacklevel=4
-        )
-    rows, runs = np.argsort(done.fit, kind="stable"), np.argsort(done.fits)
-    shape = (len(names) + 1,) * done.terms.shape[1]
-    codes, distinct = pd.factorize(
-        np.ravel_multi_index(tuple(done.terms[rows].T + 1), shape), sort=True
-    )
-    labels = [_label(term, names) for term in np.transpose(np.unravel_index(distinct, shape)) - 1]
-    S, structural = done.S[rows].astype(float), done.structural[rows].astype(float)
-    columns = {
-        "term": pd.Categorical.from_codes(codes, labels),
-        "S": S,
-        "structural": structural,
-        "correlative": S - structural,
-    }
-    return Study(
-        table=pd.DataFrame(keys(done.fit[rows]) | columns),
-        runs=pd.DataFrame(keys(done.fits[runs]) | {"failed": done.failed[runs]}),
-        truth=truth,
-    )
+        return "\n\n".join(filter(None, lines))

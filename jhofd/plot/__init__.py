@@ -2,10 +2,11 @@
 
 from ._by_input import sensitivity, shares, waterfall
 from ._effects import interaction, main_effect
-from ._indices import indices, outputs, pair_matrix, study
+from ._indices import indices, outputs, pair_matrix
 from ._quality import path, predictions
+from ._studies import performance, study
 
 __all__ = [
     "indices", "interaction", "main_effect", "outputs", "pair_matrix", "path",
-    "predictions", "sensitivity", "shares", "study", "waterfall",
+    "performance", "predictions", "sensitivity", "shares", "study", "waterfall",
 ]  # fmt: skip

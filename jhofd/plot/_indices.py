@@ -1,16 +1,14 @@
-"""Plots of indices: by term, by pair, along outputs, and over a study's replications."""
+"""Plots of indices: by term, by pair, and along outputs."""
 
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from .._results.model import Model
 from .._results.outputs import Models
-from .._studies.study import Study
 from . import _canvas as canvas
-from ._canvas import GREY, NO_TERMS, ORANGE, RED, SERIES, SKY, plain, term_name
+from ._canvas import GREY, NO_TERMS, ORANGE, SERIES, SKY, plain, term_name
 from ._fits import one_model
 
 INDEX = "Index S (share of variance)"
@@ -154,53 +152,4 @@ def outputs(models: Models, ax: Axes | None = None, *, most: int = 6, level: flo
         canvas.name_columns(ax, ticks, [plain(models[k].target, 18) for k in ticks])
     ax.set(xlabel=f"Output{span}", ylabel=INDEX)
     canvas.legend(ax, entries)
-    return ax
-
-
-def study(study: Study, ax: Axes | None = None, *, most: int = 8) -> Axes:
-    """Box plots of the `most` largest indices over the replications, against the truth if known.
-
-    A term counts as zero where it was not selected. A sweep has a box for each shrinkage.
-
-    >>> import jhofd
-    >>> problem = jhofd.problems.ishigami()
-    >>> study = jhofd.replicate(problem, n=200, replications=4, method="published")
-    >>> jhofd.plot.study(study).get_xticklabels()[0].get_text()
-    'X2'
-    """
-    size = study.summary().filter(["truth", "mean"]).abs().max(axis=1).groupby("term").max()
-    if study.runs["failed"].all() or size.empty:
-        return canvas.blank(ax, "No term was ever selected.")
-    terms = list(size.index[canvas.largest(size, most)])
-    draws, sweep = study.draws(terms), "shrinkage" in study.runs
-    blocks = (
-        {f"shrinkage {g:g}": b for g, b in draws.groupby("shrinkage")} if sweep else {"": draws}
-    )
-    colours = colormaps["Blues"](np.linspace(0.2, 0.75, len(blocks))) if sweep else [SKY]
-
-    ax, places, width = canvas.axes(ax), np.arange(len(terms)), 0.7 / len(blocks)
-    line = {"color": canvas.ink(ax), "linewidth": 0.7}
-    entries: list[tuple[object, str]] = []
-    for k, (name, block) in enumerate(blocks.items()):
-        drawn = ax.boxplot(
-            block.to_numpy(),
-            positions=places - 0.35 + (k + 0.5) * width,
-            widths=0.8 * width,
-            patch_artist=True,
-            showcaps=False,
-            boxprops={"facecolor": colours[k], "edgecolor": line["color"], "linewidth": 0.7},
-            medianprops=line,
-            whiskerprops=line,
-            flierprops={"marker": ".", "markersize": 3, "markeredgecolor": GREY},
-        )
-        entries += [(drawn["boxes"][0], name)] * sweep
-    if study.truth is not None:
-        truth = study.truth.reindex(terms, fill_value=0.0).to_numpy()
-        marks = ax.hlines(truth, places - 0.45, places + 0.45, RED, linewidth=1.5, zorder=3)
-        entries.append((marks, "truth"))
-    canvas.name_columns(ax, places, list(map(term_name, terms)))
-    ax.set(xlim=(-0.6, len(terms) - 0.4), ylabel=INDEX)
-    canvas.label_x(ax, "Term", (len(size) - len(terms), "smaller term"))
-    if entries:
-        canvas.legend(ax, entries)
     return ax
