@@ -1,98 +1,92 @@
-"""Time the core and three large jobs on whichever device is present: `python benchmarks/device.py`.
+"""Check and time an accelerator in under ten minutes: `python benchmarks/device.py`.
 
-The core stands beside a NumPy baseline that stores the dictionary, and beside the device's
-matrix-product rate. The large jobs are scaled down on a CPU.
+It runs the numerical tests there, compares its results with the CPU's, and times the jobs that
+have an aim on an H100. Each part is a process of its own with a time limit, so that one failure
+costs no other figure. The report is printed and written to `--out`. It needs the `test` extra.
 """
 
-import itertools
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-import jax
 import numpy as np
-from timing import (
-    accelerated,
-    first_and_warm,
-    header,
-    index_error,
-    once,
-    peak_gigabytes,
-    product_rate,
-    row,
-)
 
-import jhofd
-
-STEPS, SHRINKAGE = 100, 0.7
+HERE = Path(__file__).resolve().parent
+SECONDS_IN_ALL, SECONDS_FOR_CHECKS, SECONDS_FOR_A_JOB = 570, 270, 120
+TESTS = ["tests/core", "tests/studies/test_replicate.py", "tests/results/test_conditional.py"]
+TINY_TESTS = ["tests/core/test_lowering.py", "--collect-only"]
+JOBS = ("first_call", "replicates", "replications", "published", "shapley", "wide")
+# The largest difference allowed between devices, in indices or in standard deviations of y.
+TOLERANCE = 0.005
 
 
-def stored_dictionary(X: np.ndarray, y: np.ndarray, degree: int) -> np.ndarray:
-    """The published algorithm with every atom in memory: a BLAS product for each step."""
-    n = len(y)
-    powers = ((X - X.mean(0)) / X.std(0)).T[..., None] ** np.arange(degree + 1)
-    bases = np.linalg.qr(powers)[0].astype(np.float32)
-    atoms = [basis[:, 1:].T for basis in bases]
-    for left, right in itertools.combinations(bases, 2):
-        lower = np.hstack([left, right[:, 1:]])
-        products = np.einsum("na,nb->nab", left[:, 1:], right[:, 1:]).reshape(n, -1)
-        products -= lower @ np.linalg.solve(lower.T @ lower, lower.T @ products)
-        atoms.append((products / np.linalg.norm(products, axis=0)).T)
-    dictionary, residual = np.vstack(atoms), y - y.mean()
-    for _ in range(STEPS):
-        scores = dictionary @ residual
-        best = abs(scores).argmax()
-        residual -= SHRINKAGE * scores[best] * dictionary[best]
-    return y - residual
+def run(arguments: list, seconds: float, **settings: str) -> tuple[bool, str]:
+    """Whether a Python process succeeded in time, and what it printed."""
+    # Several processes share the device, so none may take most of its memory at the start.
+    env = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} | settings
+    command = [sys.executable, *map(str, arguments)]
+    # A file, since workers that outlive a stopped process would hold a pipe open.
+    with tempfile.TemporaryFile("w+") as log:
+        try:
+            streams = {"stdout": log, "stderr": log, "timeout": max(seconds, 0)}
+            status = subprocess.run(command, cwd=HERE.parent, env=env, **streams).returncode
+            ending = f"exit status {status}" * bool(status)
+        except subprocess.TimeoutExpired:
+            ending = f"stopped after {max(seconds, 0):.0f} s"
+        log.seek(0)
+        return not ending, f"{log.read()}{ending}".strip()
 
 
-def samples(p: int, n: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    problem, keys = jhofd.problems.sparse(p), jax.random.split(jax.random.key(0), count)
-    return jax.device_get(jax.vmap(lambda key: problem.sample(key, n))(keys))
+def compared(cpu: Path, device: Path) -> tuple[bool, str]:
+    """A table of the largest difference in each result."""
+    lines, agree = ["| result | largest difference from the CPU |", "|---|---|"], True
+    with np.load(cpu) as expected, np.load(device) as found:
+        for name in expected:
+            difference = np.abs(found[name] - expected[name]).max()
+            agree &= bool(difference <= TOLERANCE)
+            lines.append(f"| {name} | {difference:.2g} |")
+    return agree, "\n".join(lines)
 
 
-def time_core(rate: float, fits: int, p: int, n: int, degree: int) -> None:
-    def predict(X: jax.Array, y: jax.Array) -> jax.Array:
-        basis = jhofd.Polynomial(degree)
-        return jhofd.core.greedy_hofd(X, y, basis=basis, steps=STEPS).predict(X)
+def main() -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default="build/device", help="the report's folder")
+    parser.add_argument("--tiny", action="store_true", help="small sizes, to try it on a CPU")
+    options = parser.parse_args()
+    out, began, verdicts = options.out.resolve(), time.monotonic(), {}
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "report.md").write_text("")
+    script = [HERE / "device_jobs.py", *["--tiny"] * options.tiny]
 
-    X, y = samples(p, n, fits)
-    run = jax.jit(jax.vmap(predict))
-    first, warm = first_and_warm(lambda: run(X, y))
-    peak = peak_gigabytes()
-    baseline = once(lambda: [stored_dictionary(*data, degree) for data in zip(X, y)])
-    limit = fits * STEPS * n * (p * degree) ** 2 / rate
-    row(
-        f"{fits} x (n = {n}, p = {p}, L = {degree})",
-        first,
-        warm,
-        peak,
-        baseline / warm,
-        warm / limit,
-    )
+    def record(name: str, passed: bool, text: str) -> None:
+        verdicts[name] = passed
+        section = f"## {name}{'' if passed else ': FAILED'}\n\n{text}\n"
+        print(section, flush=True)
+        with (out / "report.md").open("a") as report:
+            print(section, file=report)
 
-
-def time_jobs(rate: float) -> None:
-    count, (p, n) = (10_000, (20_000, 5000)) if accelerated() else (500, (2000, 2000))
-    small, wide = jhofd.problems.sparse(10), jhofd.problems.sparse(p)
-    X, y = jax.device_get(small.sample(0, 1000))
-    times = first_and_warm(lambda: jhofd.fit(X, y, bootstrap=count, progress=False).indices())
-    row(f"{count:,} bootstrap replicates, n = 1,000, p = 10", *times, peak_gigabytes(), "")
-
-    options = {"method": "published", "basis": jhofd.Polynomial(5), "progress": False}
-    times = first_and_warm(lambda: jhofd.replicate(small, n=700, replications=count, **options))
-    row(f"{count:,} replications as published, n = 700, p = 10", *times, peak_gigabytes(), "")
-
-    X, y = jax.device_get(wide.sample(0, n))
-    models = []
-    first, warm = first_and_warm(lambda: models.append(jhofd.fit(X, y, progress=False)), 1)
-    error = index_error(dict(zip(models[0].terms, models[0].S)), wide.indices)
-    note = f"{warm * rate / (n * (3 * p) ** 2):.1f} sweeps' products; index error {error:.3f}"
-    row(f"fit, n = {n:,}, p = {p:,}", first, warm, peak_gigabytes(), note)
+    workers = min(8, (os.cpu_count() or 1) // 2)
+    tests = TINY_TESTS if options.tiny else [*TESTS, "-n", workers]
+    with ThreadPoolExecutor(1 if options.tiny else 3) as pool:
+        tested = pool.submit(run, ["-m", "pytest", "-q", "--tb=line", *tests], SECONDS_FOR_CHECKS)
+        results = [
+            pool.submit(run, [*script, "results", out / f"{name}.npz"], SECONDS_FOR_CHECKS, **where)
+            for name, where in [("cpu", {"JAX_PLATFORMS": "cpu"}), ("device", {})]
+        ]
+    record("numerical tests", *tested.result())
+    failures = [result.result() for result in results if not result.result()[0]]
+    agreement = failures[0] if failures else compared(out / "cpu.npz", out / "device.npz")
+    record("agreement with the CPU", *agreement)
+    for job in JOBS:
+        left = SECONDS_IN_ALL - (time.monotonic() - began)
+        record(job.replace("_", " "), *run([*script, job], min(left, SECONDS_FOR_A_JOB)))
+    return all(verdicts.values())
 
 
 if __name__ == "__main__":
-    rate = product_rate()
-    print(f"float32 matrix product: {rate / 1e9:,.0f} GFLOP/s")
-    header("job", "first call, s", "warm, s", "peak GB", "")
-    time_jobs(rate)
-    header("core fits", "first call, s", "warm, s", "peak GB", "NumPy / ours", "ours / products")
-    time_core(rate, fits=64, p=10, n=700, degree=5)
-    time_core(rate, fits=1, p=200, n=1000, degree=4)
+    sys.exit(not main())

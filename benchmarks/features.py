@@ -54,15 +54,18 @@ def time_size(n: int, p: int, folder: Path) -> None:
 
     def command(*arguments: object) -> Callable[[], object]:
         line = [sys.executable, "-m", "jhofd", *map(str, arguments)]
-        cache = {"JAX_COMPILATION_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
+        cache = {"JHOFD_CACHE": tempfile.mkdtemp(dir=folder)}
         return lambda: subprocess.run(line, check=True, capture_output=True, env=os.environ | cache)
 
     (X, y), reference, rng = table(n, p, 0), table(200_000, p, 1)[0], np.random.default_rng(2)
+    gaps = rng.random(X.shape) < 0.1
     header(f"n = {n:,}, p = {p}", "first call, s", "warm, s", "peak GB so far")
     time("fit", lambda: fit(y))
     time("fit with weights", lambda: fit(y, weights=np.linspace(1, 3, n)))
     time("fit with a reference of 200,000 rows", lambda: fit(y, reference=reference))
     time("fit with 1,000 bootstrap replicates", lambda: fit(y, bootstrap=1000), 1)
+    time("fit of a yes-or-no output", lambda: fit(y > 1))
+    time("fit with gaps", lambda: jhofd.fit(X.mask(gaps), y, missing="keep", progress=False))
     time("fit with order=3", lambda: fit(y, order=3))
     signals = np.c_[y, X["x5"] * X["x6"]]
     angles = np.linspace(0, 1, OUTPUTS)
@@ -73,6 +76,7 @@ def time_size(n: int, p: int, folder: Path) -> None:
     model, saved = fit(y, bootstrap=200), folder / "model.jhofd"
     time("indices and importance", lambda: (model.indices(), model.importance()))
     time("group indices", lambda: model.group_indices({"a": X.columns[:3], "b": X.columns[3:]}))
+    time("sensitivity, of a new fit", lambda: fit(y).sensitivity())
     time("predict", lambda: model.predict(X))
     time("components", lambda: model.components(X))
     time("save", lambda: model.save(saved))
