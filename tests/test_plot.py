@@ -180,7 +180,7 @@ def test_a_yes_or_no_output_is_drawn_by_groups(model, data, ax):
 def test_plots_take_a_fit_of_the_core(X):
     x = X[["_x", LONG]].set_axis(["a", "b"], axis=1)
     y = (x["a"] * x["b"] + x["b"]).to_numpy()
-    fit = jhofd.core.greedy_hofd(x.to_numpy(), y, steps=6)
+    fit = jhofd.core.greedy_hofd(x.to_numpy(), y, steps=30)
 
     def drawn(draw, *arguments, **options):
         return draw(fit, *arguments, ax=Figure().subplots(), **options)

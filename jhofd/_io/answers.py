@@ -40,6 +40,16 @@ def _leading(table: pd.DataFrame, column: str) -> str:
     )
 
 
+def _doubt(table: pd.DataFrame, column: str) -> str:
+    """A sentence, if one of the two largest values lies in the other's interval."""
+    ranked = table.sort_values(column, ascending=False, kind="stable")
+    if len(ranked) < 2 or f"{column}_low" not in ranked:
+        return ""
+    first, second = ranked.iloc[0], ranked.iloc[1]
+    close = first[f"{column}_low"] < second[column] or second[f"{column}_high"] > first[column]
+    return " The data do not settle which comes first." * bool(close)
+
+
 def _fixable(table: pd.DataFrame, missed: float) -> str:
     """From each input's total, proportional marginal effect and bound."""
     small = table[(table["total"] < NEGLIGIBLE) & (table["total_bound"] > 0)]
@@ -49,21 +59,23 @@ def _fixable(table: pd.DataFrame, missed: float) -> str:
     if len(safe):
         bound = _percent(safe["total_bound"].max())
         sentences.append(
-            f"{listing(safe.index)}. Fixing any one loses at most {bound} of the variance, "
-            "allowing for what the model missed."
+            f"{listing(safe.index)}. Fixing {'any one' if len(safe) > 1 else 'it'} loses at most "
+            f"{bound} of the variance, allowing for what the model missed."
         )
     else:
         sentences.append("No input, on this evidence.")
     if len(doubtful):
         sentences.append(
             f"The model has next to no use for {listing(doubtful.index)}, but it misses "
-            f"{_percent(missed)} of the variance, so one of their totals could be as high as "
+            f"{_percent(missed)} of the variance, so {'such a' if len(doubtful) > 1 else 'its'} "
+            "total could be as high as "
             f"{_percent(doubtful['total_bound'].max())}."
         )
     if len(redundant := small.drop(unused.index)):
         sentences.append(
-            f"The other inputs nearly stand in for each of {listing(redundant.index)}: any one "
-            "could go unmeasured, but not all at once, and the output does move with them."
+            f"The output does move with {listing(redundant.index)}, but the other inputs nearly "
+            + ("stand in for each: any one" if len(redundant) > 1 else "stand in for it: it")
+            + " could go unmeasured."
         )
     return " ".join(sentences)
 
@@ -110,11 +122,11 @@ def of_one(model: Model, table: pd.DataFrame) -> Iterator[Answer]:
         return
     yield MATTERS, (
         f"{_leading(table, 'shapley')}. These Shapley effects share out the variance of "
-        f"{model.target} among the inputs that carry information on it."
+        f"{model.target} among the inputs that carry information on it.{_doubt(table, 'shapley')}"
     )  # fmt: skip
     yield MEASURE, (
         f"{_leading(table, 'first')}. Knowing that one input exactly would remove so much of the "
-        "variance, on average."
+        f"variance, on average.{_doubt(table, 'first')}"
     )  # fmt: skip
     yield FIX, _fixable(table, model.missed)
     yield ACTS, _terms(model)

@@ -25,7 +25,7 @@ def sensitivity(
     """Bars of the `most` largest Shapley effects, with each input's first-order and total index.
 
     A dotted line runs on from a total to its bound, and a bootstrap adds intervals at `level`.
-    Other options, such as `groups`, go to `Model.sensitivity`.
+    Other options, such as `groups` or `above`, go to `Model.sensitivity`.
 
     >>> import jhofd
     >>> X, y = jhofd.problems.ishigami().sample(0, 1000)
@@ -53,6 +53,7 @@ def sensitivity(
         ends = shown["total"], shown["total_bound"]
         entries.append((ax.hlines(rows + OFFSET, *ends, GREEN, ":", lw=1), "total's bound"))
     canvas.numbers(ax, [f"{value:z.3f}" for value in shown["shapley"]])
+    ax.use_sticky_edges = False
     canvas.name_rows(ax, list(map(plain, shown.index)))
     label = "Share of variance" + f", with {100 * level:g}% intervals" * bool(intervals)
     canvas.label_x(ax, label, (len(table) - len(shown), f"smaller {table.index.name}"))

@@ -83,7 +83,7 @@ def test_the_page_opens_with_the_answers(page, models):
     ]:
         figures = f"{row[name]:.1%}; {row[f'{name}_low']:.1%} to {row[f'{name}_high']:.1%}"
         assert answers[question].startswith(f"{SCRIPT} ({figures})")
-    assert answers["What can be fixed"].startswith("温度. Fixing any one loses at most")
+    assert answers["What can be fixed"].startswith("温度. Fixing it loses at most")
     assert f"is {SCRIPT} alone ({models[0].S[0]:.1%}" in answers["How the inputs act"]
     assert f"brings its index to {models[0].S.min():.1%}" in answers["How the inputs act"]
     assert "95% bootstrap" in answers["How far to trust this"] and "may be chance" not in page.text

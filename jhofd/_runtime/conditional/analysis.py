@@ -270,8 +270,9 @@ def _estimate(played: Sequence[_Game], players: np.ndarray, active: np.ndarray) 
     if not (variance := sum(game.variance for game in played)):
         return np.zeros((4, len(players)))
     proportional = _proportional(played, players, np.searchsorted(players, active))
-    # Chance can take an index below zero, where none lies.
-    found = np.vstack([_shares(played, players, ORDERS).sum(0), proportional]).clip(0)
+    # Chance can take an index below zero, and rounding just above it.
+    found = np.vstack([_shares(played, players, ORDERS).sum(0), proportional])
+    found[found < games.LEAST_WORTH * variance] = 0
     found[2:] *= variance / found[2:].sum(1, keepdims=True)
     return found / variance
 
