@@ -105,10 +105,9 @@ class _Estimator(BaseEstimator):
         # The outputs take the inputs' row labels, and the rest none, so that rows go by position.
         y = outputs if names is None else pd.DataFrame(outputs, getattr(X, "index", None), names)
         options = {name: getattr(self, name) for name in _Estimator._get_param_names()}
-        if clusters is not None:
-            options["clusters"] = np.asarray(clusters)
-        given = None if sample_weight is None else weights
-        self.model_ = fit(X, y, weights=given, missing="keep", **options)
+        options["weights"] = None if sample_weight is None else weights
+        options["clusters"] = None if clusters is None else np.asarray(clusters)
+        self.model_ = fit(X, y, missing="keep", **options)
         return self
 
     def _predict(self, X: Any) -> np.ndarray:

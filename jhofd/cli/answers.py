@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from .._data.options import warn
 from .._results.model import Model
 from .._results.outputs import Models
 from .._results.summary import INVISIBLE, SHOWN_TERMS, Excerpt, notes, printable, text_lines
@@ -39,7 +40,11 @@ class Answers:
 
     @cached_property
     def _drivers(self) -> pd.DataFrame:
-        return self.result.sensitivity(**self.event)
+        try:
+            return self.result.sensitivity(**self.event)
+        except ValueError as error:  # a limit that is never passed must not cost the other results
+            warn(str(error))
+            return pd.DataFrame(index=pd.Index([], str, name="input"))
 
     @cached_property
     def _by_group(self) -> dict[str, pd.DataFrame]:
@@ -62,7 +67,7 @@ class Answers:
                 yield _largest("The same by group:", self._by_group[self.result.target])
         if self.event:
             yield printable(str(self._chance))
-            if 0 < float(self._chance) < 1:
+            if len(self._drivers):
                 yield _largest("What drives that event:", self._drivers)
 
     def as_json(self, set_aside: Mapping[str, str]) -> str:

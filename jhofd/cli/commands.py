@@ -3,7 +3,6 @@
 import sys
 import textwrap
 from argparse import Namespace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -58,31 +57,33 @@ def fit(options: Namespace) -> None:
             warn(f"{note} If the rows are independent, use --ignore.")
         else:
             warn(f"{note} To choose the inputs yourself, use --inputs.")
-    run = partial(
-        jhofd.fit,
+
+    def before_bootstrap(result: "jhofd.Model | jhofd.Models") -> None:
+        """These stand until the intervals come, so an interrupted bootstrap loses only itself."""
+        _write_results(result, job, options)
+        if sys.stderr.isatty() and not options.quiet:
+            print(f"{result}\n", file=sys.stderr)
+
+    result = jhofd.fit(
         job.data.X,
         job.data.y,
         order=options.order,
         reference=job.reference,
         weights=job.data.weights,
+        clusters=job.data.clusters,
+        bootstrap=options.bootstrap,
         seed=options.seed,
         pairs=job.pairs,
         exclude=job.exclude,
         missing=options.missing,
         infinite=options.infinite,
         progress=not options.quiet,
-        **({} if job.data.clusters is None else {"clusters": job.data.clusters}),
+        on_fit=before_bootstrap,
     )
-    watched = sys.stderr.isatty() and not options.quiet
-    if options.bootstrap and (watched or any(paths.values())):
-        # These stand until the intervals come, so that an interrupted bootstrap loses only itself.
-        early = _write_results(run(), job, options)
-        if watched:
-            print(f"{early.result}\n", file=sys.stderr)
     # Files come first, so that a reader who closes the pipe early does not lose them.
-    answers = _write_results(run(bootstrap=options.bootstrap), job, options)
+    answers = _write_results(result, job, options)
     if not options.quiet:
-        print(answers.result, flush=True)
+        print(result, flush=True)
         for block in answers.blocks():
             print(f"\n{block}", flush=True)
 

@@ -215,6 +215,23 @@ def test_a_design_goes_back_into_the_fit(run, received):
     assert "an input 'Load' that FILE lacks" in run("fit runs.csv --target y --law law.toml")[2]
 
 
+def test_the_chance_of_passing_a_threshold_under_a_law(run, table):
+    Path("law.txt").write_text("".join(f"{name} {-np.pi} {np.pi}\n" for name in "abc"))
+    table.assign(y=table["b"]).to_csv("runs.csv", index=False)
+    line = f"fit runs.csv --target y --law law.txt --below={-np.pi / 2}"
+    status, out, _ = run(f"{line} --json i.json --sensitivity s.csv")
+    event = json.loads(Path("i.json").read_text())["outputs"][0]["event"]
+    assert (status, event["below"], event["low"]) == (0, -np.pi / 2, None)
+    assert event["probability"] == pytest.approx(1 / 4, abs=0.005)
+    assert_allclose(pd.read_csv("s.csv")["event_shapley"], [0, 1, 0], atol=0.02)
+    assert "What drives that event" in out
+
+    status, out, _ = run("fit runs.csv --target y --above 99 --json i.json --sensitivity s.csv")
+    event = json.loads(Path("i.json").read_text())["outputs"][0]["event"]
+    assert (status, event["probability"], event["sensitivity"]) == (0, 0, [])
+    assert "What drives that event" not in out
+
+
 def test_a_salib_problem_names_the_columns(run, received, table):
     Path("problem.txt").write_text("".join(f"{name} -4 4\n" for name in "pqr"))
     np.savetxt("X.txt", table)
