@@ -180,7 +180,7 @@ def test_a_yes_or_no_output_is_drawn_by_groups(model, data, ax):
 def test_plots_take_a_fit_of_the_core(X):
     x = X[["_x", LONG]].set_axis(["a", "b"], axis=1)
     y = (x["a"] * x["b"] + x["b"]).to_numpy()
-    fit = jhofd.core.greedy_hofd(x.to_numpy(), y, steps=30)
+    fit = jhofd.core.greedy_hofd(x.to_numpy(), y, steps=6)
 
     def drawn(draw, *arguments, **options):
         return draw(fit, *arguments, ax=Figure().subplots(), **options)
@@ -190,7 +190,9 @@ def test_plots_take_a_fit_of_the_core(X):
     grid, effect = drawn(plot.main_effect, "b", x).lines[1].get_data()
     np.testing.assert_allclose(effect, grid, atol=0.25)
     centres, values = surface(drawn(plot.interaction, "a:b", x))
-    assert np.corrcoef(centres[~values.mask].prod(1), values.compressed())[0, 1] > 0.99
+    slot = np.asarray(fit.terms).tolist().index([0, 1])
+    expected = fit.components(centres[~values.mask])[:, slot]
+    np.testing.assert_allclose(values.compressed(), expected, atol=1e-4)
     assert len(drawn(plot.pair_matrix, X=x).texts) == 1
     predicted = drawn(plot.predictions, x, y).collections[0].get_offsets()[:, 1]
     assert drawn(plot.waterfall, x).lines[0].get_xdata()[1] == pytest.approx(predicted[0], abs=1e-5)

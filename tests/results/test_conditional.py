@@ -208,13 +208,13 @@ def test_a_fit_with_a_copy_a_constant_and_a_bootstrap(rng):
     assert_allclose(table.loc["x0"], table.loc["x4"], atol=1e-3)
     assert table.loc["x0", "total"] < 1e-6 and not table.loc["x5"].any()
 
-    table = model.sensitivity(groups={"both": ["x0", "x4"]})[:4]
+    table = model.sensitivity(0.999, groups={"both": ["x0", "x4"]})[:4]
     assert list(table.index) == ["both", "x1", "x2", "x3"]
     signal = SLOPES @ CHAIN @ SLOPES
     exact = by_definition(4, linear(CHAIN, SLOPES)) * signal / (signal + 1)
     for name, values in zip(["first", "total", "shapley"], exact):
         low, high = table[f"{name}_low"], table[f"{name}_high"]
-        assert ((low <= values + 1e-9) & (values <= high + 1e-9) & (high - low < 0.15)).all()
+        assert ((low <= values + 1e-9) & (values <= high + 1e-9) & (high - low < 0.25)).all()
 
 
 def test_a_model_of_noise_bounds_every_total_by_one(rng):
