@@ -285,7 +285,7 @@ class Encoding:
                 values[i, rows] = UNSEEN if i in self.levels else self.centre[i]
                 unseen.setdefault(i, f"a missing value in {found.where(i, rows[0])}")
         if heeded := [unseen[i] for i in (unseen if used is None else used) if i in unseen]:
-            more = f", and such values in {len(heeded) - 1} more columns" * (len(heeded) > 1)
+            more = f", and such values in {len(heeded)} columns in all" * (len(heeded) > 1)
             warn(
                 f"{what} has {heeded[0]}{more}, which the fit never saw: "
                 "each is taken as an average value of its input"
