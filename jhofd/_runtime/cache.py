@@ -18,6 +18,7 @@ import numpy as np
 import platformdirs
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from .devices import cores
 from .files import replacing
 
 MOST_BYTES = 500_000_000
@@ -41,10 +42,9 @@ def _machine() -> tuple:
     if PROCESSOR.exists():
         with PROCESSOR.open() as lines:
             processor = sorted({x for x in lines if x.startswith(("model", "flags", "Features"))})
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     return (
         (sys.version, np.__version__, jax.__version__, jaxlib.__version__),
-        (sys.platform, platform.machine(), processor, cores),
+        (sys.platform, platform.machine(), processor, cores()),
         [os.environ.get(flags) for flags in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")],
     )
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -28,6 +29,11 @@ _limiting_blas = threading.Lock()
 def on_cpu() -> bool:
     """Whether JAX computes on the host."""
     return jax.default_backend() == "cpu"
+
+
+def cores() -> int:
+    """How many of the host's cores this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def default_device() -> Any:
@@ -202,7 +208,7 @@ def run_chunks(function: Callable[[T], U], chunks: Sequence[T]) -> Iterator[U]:
         with jax.enable_x64(x64), jax.default_device(device):
             return function(chunk)
 
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1) if on_cpu() else 2)
+    pool = ThreadPoolExecutor(min(8, cores()) if on_cpu() else 2)
     try:
         yield from pool.map(with_settings, chunks[alone:])
     finally:

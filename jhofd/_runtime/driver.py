@@ -98,7 +98,7 @@ class Driver:
         alone = on_cpu() or self.plan.mesh is not None
         self.lanes = 1 if alone else min(max(1, self.plan.budget // (n * max(64, p))), MOST_LANES)
         self._rows, self._shapes = n, program(prepare).shapes(self.plan, *given)
-        self._rehearse(FIRST_CAPACITY, self.target(table.Y[0]), table.clusters, whole=True)
+        self._rehearse(FIRST_CAPACITY, self.target(table.Y[0]), table.clusters, whole=False)
         self.data = program(prepare)(self.plan, *given)
 
     def _place(self, tree: Any) -> Any:

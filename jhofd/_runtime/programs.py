@@ -1,6 +1,8 @@
 """Whole compiled programs: made in the background, kept on disk, and few at a time in memory."""
 
 import contextlib
+import functools
+import operator
 import pickle
 import pkgutil
 import threading
@@ -11,18 +13,19 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
+from jax.core import Tracer
 from jax.experimental import serialize_executable
 from jax.stages import Compiled
 
 from . import cache
-from .devices import default_device, link_lapack, own_devices
+from .devices import cores, default_device, link_lapack, own_devices
 
 T = TypeVar("T")
 
 # A program holds megabytes, and hundreds of memory maps: a process that runs out of those crashes.
 MOST_IN_MEMORY = 96
 # JAX's settings that change what a function traces to.
-SETTINGS = (
+_settings = operator.attrgetter(
     "jax_enable_x64",
     "jax_default_matmul_precision",
     "jax_default_prng_impl",
@@ -44,6 +47,7 @@ class _Variant(NamedTuple):
 _config: Any = jax.config
 _variants: OrderedDict[Hashable, _Variant] = OrderedDict()
 _making = threading.RLock()
+_workers = ThreadPoolExecutor(cores())
 
 
 class Program(Generic[T]):
@@ -51,51 +55,59 @@ class Program(Generic[T]):
 
     It is kept between runs if it is one of jhofd's named functions and nothing of the user's is in
     its static arguments or its pytrees' structure. It must read nothing else that can change.
-    A `vectorised` one is mostly elementwise maths, which repays a slower compilation on a CPU.
+    On a CPU, a `vectorised` one is mostly elementwise maths, which repays a slower compilation,
+    and a `light` one does so little work that it is not worth optimising.
     """
 
     def __init__(
-        self, function: Callable[..., T], static: int = 0, vectorised: bool = False
+        self,
+        function: Callable[..., T],
+        static: int = 0,
+        *,
+        vectorised: bool = False,
+        light: bool = False,
     ) -> None:
-        self._function, self._static, self._vectorised = function, static, vectorised
+        self._function, self._static = function, static
+        self._vectorised, self._light = vectorised, light
 
     def __call__(self, *arguments: Any) -> T:
         arrays = arguments[self._static :]
-        traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arrays))
-        if traced or _config.jax_disable_jit:
+        leaves, _ = flat = jax.tree.flatten(arrays)
+        if _config.jax_disable_jit or any(isinstance(leaf, Tracer) for leaf in leaves):
             return self._function(*arguments)
+        variant = functools.partial(self._variant, arguments[: self._static], *flat, alone=True)
         with own_devices():
-            compiled = self._variant(arguments).compiled.result()
-            compiled = compiled or self._variant(arguments, afresh=True).compiled.result()
+            compiled = variant().compiled.result() or variant(afresh=True).compiled.result()
             assert compiled
             return compiled(*arrays)
 
     def shapes(self, *arguments: Any) -> T:
         """The result's shapes and types. This foresees a call, and does not wait for it."""
         with own_devices():
-            return self._variant(arguments).shapes
+            flat = jax.tree.flatten(arguments[self._static :])
+            return self._variant(arguments[: self._static], *flat, alone=False).shapes
 
     def foresee(self, *arguments: Any) -> None:
         """Start compiling for arguments of these shapes. Much of XLA's work uses only one core."""
         self.shapes(*arguments)
 
-    def _variant(self, arguments: tuple, afresh: bool = False) -> _Variant:
+    def _variant(
+        self, static: tuple, leaves: list, structure: Any, alone: bool, afresh: bool = False
+    ) -> _Variant:
         device = default_device()
-        leaves, structure = jax.tree.flatten(arguments[self._static :])
         forms = tuple(_form(leaf, device) for leaf in leaves)
-        settings = tuple(getattr(_config, name) for name in SETTINGS)
-        signature = arguments[: self._static], structure, forms, settings, device
+        signature = static, structure, forms, _settings(_config), device
         key = self, signature
         with _making:
             variant = _variants.get(key)
             if variant is None or afresh or _failed(variant.compiled):
                 # Hosts compile together, so one must not find on disk what another lacks.
                 name = self._name() if jax.process_count() == 1 else None
-                path = cache.locate((name, self._vectorised, signature)) if name else None
-                variant = None if afresh or path is None else _load(path, device)
+                path = name and cache.locate((name, self._vectorised, self._light, signature))
+                variant = None if afresh or not path else _load(path, device)
                 if variant is None:
                     arrays = jax.tree.unflatten(structure, [_abstract(*form) for form in forms])
-                    variant = self._compile(arguments[: self._static], arrays, device, path)
+                    variant = self._compile(static, arrays, device, alone, path or None)
                 _variants[key] = variant
             _variants.move_to_end(key)
             while len(_variants) > MOST_IN_MEMORY:
@@ -110,41 +122,41 @@ class Program(Generic[T]):
                 return name
         return None
 
-    def _compile(self, static: tuple, arrays: tuple, device: Any, path: Path | None) -> _Variant:
+    def _compile(
+        self, static: tuple, arrays: tuple, device: Any, alone: bool, path: Path | None
+    ) -> _Variant:
         # JAX keeps what it compiles for as long as the function lives, so each gets its own.
         def function(*arrays: Any) -> T:
             return self._function(*static, *arrays)
 
         function.__name__ = getattr(self._function, "__name__", "program")
         traced = jax.jit(function).trace(*arrays)
-        lowered, options = traced.lower(), _compiler_options(device.platform, self._vectorised)
         shapes = jax.tree.map(lambda a: _abstract(*_form(a, device)), traced.out_info)
-        pool = ThreadPoolExecutor(1)
-        compiled: Future = pool.submit(lowered.compile, options)
+        compiled: Future = _workers.submit(traced.lower().compile, self._options(device, alone))
         if path:
-            pool.submit(_keep, path, shapes, compiled)
-        pool.shutdown(wait=False)
+            compiled.add_done_callback(functools.partial(_keep, path, shapes))
         return _Variant(shapes, compiled)
 
-
-def _compiler_options(platform: str, vectorised: bool) -> dict[str, Any]:
-    """Skip the compiler's work that lengthens a first call and does not shorten later ones."""
-    if platform == "gpu":
-        return {"xla_gpu_enable_triton_gemm": False}
-    if platform != "cpu":
-        return {}
-    if vectorised:
-        return {"xla_cpu_prefer_vector_width": 512}
-    if jax.__version_info__ < (0, 11):
-        return {"xla_cpu_use_fusion_emitters": False}
-    return {"xla_backend_optimization_level": 1}
+    def _options(self, device: Any, alone: bool) -> dict[str, Any]:
+        """Skip the compiler's work that lengthens a first call and does not shorten later ones."""
+        if device.platform != "cpu":
+            return {"xla_gpu_enable_triton_gemm": False} if device.platform == "gpu" else {}
+        # Splitting a program among cores adds work, and foreseen programs fill them anyway.
+        options = {"xla_cpu_parallel_codegen_split_count": cores() if alone else -(-cores() // 2)}
+        if self._vectorised:
+            options["xla_cpu_prefer_vector_width"] = 512
+        elif jax.__version_info__ < (0, 11):
+            options["xla_cpu_use_fusion_emitters"] = False
+        else:
+            options["xla_backend_optimization_level"] = 1
+        return options | ({"xla_backend_optimization_level": 0} if self._light else {})
 
 
 def _form(leaf: Any, device: Any) -> tuple:
     """An array's shape, type and weak typing, and where it lies unless that is on `device`."""
     if not hasattr(leaf, "dtype"):
         leaf = jax.typeof(leaf)
-    sharding = leaf.sharding if isinstance(leaf, jax.Array) and leaf.committed else None
+    sharding = leaf.sharding if getattr(leaf, "committed", False) else None
     if sharding and sharding.device_set == {device}:
         sharding = None
     dtype = jax.dtypes.canonicalize_dtype(leaf.dtype, allow_extended_dtype=True)
@@ -160,10 +172,11 @@ def _failed(future: Future) -> bool:
 
 
 def _keep(path: Path, shapes: Any, compiled: Future) -> None:
-    """Write a program to disk. Its future swallows the error if JAX cannot serialise it."""
-    program = compiled.result()
-    devices = [device.id for device in program.runtime_executable().local_devices()]
-    cache.write(path, pickle.dumps((shapes, devices, serialize_executable.serialize(program))))
+    """Write a program to disk, if it compiled and JAX can serialise it."""
+    with contextlib.suppress(Exception):
+        program = compiled.result()
+        devices = [device.id for device in program.runtime_executable().local_devices()]
+        cache.write(path, pickle.dumps((shapes, devices, serialize_executable.serialize(program))))
 
 
 def _load(path: Path, device: Any) -> _Variant | None:
@@ -180,9 +193,7 @@ def _load(path: Path, device: Any) -> _Variant | None:
             )
         return None
 
-    pool = ThreadPoolExecutor(1)
-    compiled = pool.submit(load)
-    pool.shutdown(wait=False)
+    compiled = _workers.submit(load)
     if device.platform == "cpu":  # a loaded program crashes if it calls LAPACK unlinked
         link_lapack()
     return _Variant(shapes, compiled)

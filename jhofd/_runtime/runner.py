@@ -19,7 +19,7 @@ P = ParamSpec("P")
 @functools.cache
 def program(stage: Any) -> Program:
     """A stage's compiled programs."""
-    return Program(stage, stage.static)
+    return Program(stage, stage.static, light=stage.light)
 
 
 class Rehearsal(Runner):

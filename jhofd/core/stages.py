@@ -25,12 +25,15 @@ class Capacity(NamedTuple):
     """Atoms that interactions may be projected on."""
 
 
-def stage(static: int = 0) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """Mark a pure function of arrays, whose first `static` arguments are hashable settings."""
+def stage(static: int = 0, light: bool = False) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Mark a pure function of arrays, whose first `static` arguments are hashable settings.
+
+    A `light` stage does so little work that its compilation is what counts.
+    """
 
     def mark(function: Callable[P, T]) -> Callable[P, T]:
         marked = full_precision(function)
-        marked.static = static  # type: ignore[attr-defined]
+        marked.static, marked.light = static, light  # type: ignore[attr-defined]
         return marked
 
     return mark

@@ -47,21 +47,14 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def run(folder, monkeypatch):
     """Call a program as a new process would: its result, and whether it was compiled."""
-    pools, compiled, compile = [], [], Program._compile
-
-    class Pool(programs.ThreadPoolExecutor):
-        def __init__(self, workers):
-            super().__init__(workers)
-            pools.append(self)
-
-    monkeypatch.setattr(programs, "ThreadPoolExecutor", Pool)
+    compiled, compile = [], Program._compile
     monkeypatch.setattr(Program, "_compile", lambda *a: compiled.append(1) or compile(*a))
 
     def run(function, static, *arguments):
         compiled.clear()
-        result = np.asarray(Program(function, static)(*arguments)).tolist()
-        for pool in pools:
-            pool.shutdown()
+        with programs.ThreadPoolExecutor(1) as pool:
+            monkeypatch.setattr(programs, "_workers", pool)
+            result = np.asarray(Program(function, static)(*arguments)).tolist()
         return result, bool(compiled)
 
     return run

@@ -133,7 +133,7 @@ def _joint_lines(
     return Proposals.of(chosen.term, chosen.index, taken, variance, bare=True, pooled=dense), noise
 
 
-@stage(static=2)
+@stage(static=2, light=True)
 def propose(
     config: Config,
     inputs: int,

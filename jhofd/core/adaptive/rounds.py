@@ -172,7 +172,7 @@ def pose(
     )
 
 
-@stage(static=1)
+@stage(static=1, light=True)
 def _conclude(
     plan: Plan,
     basis: SmoothBasis,
