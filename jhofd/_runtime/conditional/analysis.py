@@ -244,7 +244,9 @@ def _games(
         is not None
     }
     if elsewhere and points:
-        inputs = np.unique(np.concatenate([block.inputs for block in blocks]))
+        # A kernel, which only narrow tables have, also reads inputs that do not act.
+        narrow = np.arange(len(rows.X) * (len(rows.X) <= MOST_INPUTS))
+        inputs = np.unique(np.concatenate([narrow, *(block.inputs for block in blocks)]))
         count = 1 << copula.LOG2_POINTS
         X, equal = np.repeat(rows.X[inputs, :1], count, 1), np.full(count, 1 / count)
         for k, drawn in points.items():
