@@ -18,6 +18,7 @@ WORK, FEWEST_PAIRS, MOST_PAIRS = 1 << 29, 1 << 13, 1 << 16
 EVALUATIONS, OVERHEAD = 4, 40
 # Draws need fewer, since each is compared with the estimate on the same points.
 DRAW_PAIRS, DRAW_POINTS = 1 << 11, 1 << 14
+PILOT_POINTS = 256
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,16 @@ class Integral:
 
     @cached_property
     def inputs(self) -> np.ndarray:
-        """The emulator's columns come first."""
-        return self.copula.bearing_on(self.emulator.columns)
+        """Those that move it most come first, and get a Sobol' sequence's most even coordinates."""
+        columns = self.emulator.columns
+        white = normal_points(PILOT_POINTS, 2 * len(columns), seed=0).T
+        X, other = (self.copula.at(scores, columns) for scores in np.split(white, 2))
+        before = self.emulator.values(X)
+        moved = [
+            abs(self.emulator.values(np.where((columns == i)[:, None], other, X)) - before).sum()
+            for i in columns
+        ]
+        return self.copula.bearing_on(columns[np.argsort(moved, kind="stable")[::-1]])
 
     @cached_property
     def correlation(self) -> np.ndarray:
@@ -43,7 +52,7 @@ class Integral:
     def values(self, scores: np.ndarray, drawn: bool = False) -> np.ndarray:
         """(functions, m): the estimate at the scores, and then its draws if asked."""
         columns = self.emulator.columns
-        X = self.copula.at(scores[: len(columns)], columns)
+        X = self.copula.at(scores[np.argsort(self.inputs[: len(columns)])], columns)
         return np.vstack([self.emulator.values(X), *([self.emulator.draws(X)] if drawn else [])])
 
     def conditional(self, player: np.ndarray, shares: Callable) -> Conditional:
