@@ -18,8 +18,12 @@ FACTORIES = {
     "li_rabitz": problems.li_rabitz,
     "flood": problems.flood,
     "sparse": partial(problems.sparse, 10),
+    "borehole": problems.borehole,
+    "wing_weight": problems.wing_weight,
+    "piston": problems.piston,
+    "beam": problems.beam,
 }
-EXACT = [name for name in FACTORIES if name != "flood"]
+EXACT = [name for name, factory in FACTORIES.items() if factory().indices]
 
 
 @cache
@@ -210,3 +214,43 @@ def test_the_components_sum_to_the_function_and_give_the_indices(problem):
         assert np.cov(values, f)[0, 1] / y.var() == pytest.approx(
             problem.indices.get(term, 0), abs=0.015
         )
+
+
+@pytest.mark.parametrize("name", FACTORIES)
+def test_the_sampler_follows_the_law(name):
+    problem = noisy(name)
+    X, rows = draw(problem)[0], problem.law.sample(4096).to_numpy()
+    levels = [0.02, 0.3, 0.7, 0.98]
+    assert_allclose(
+        (X[:, None] < np.quantile(rows, levels, 0)).mean(0).T, [levels] * len(X.T), atol=0.01
+    )
+    assert_allclose(copula(X), problem.law.correlation, atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["ishigami", "g_sobol", "linear_gaussian", "li_rabitz"])
+def test_exact_sensitivity_agrees_with_pairs_of_points(name, monkeypatch):
+    monkeypatch.setattr("jhofd.problems.conditional.PAIRS", 1 << 13)
+    problem = noisy(name)
+    assert_allclose(
+        dataclasses.replace(problem, closed=None).sensitivity, problem.sensitivity, atol=4e-3
+    )
+
+
+def test_sensitivity_matches_closed_forms():
+    # Knowing one factor of X1 X2 explains r X^2, whose variance is 2 r^2 of 1 + r^2.
+    assert_allclose(problems.product_gaussian(0.5).sensitivity, [[0.4, 0.6, 0.5]] * 2)
+    ignored = problems.linear_gaussian([1, 0], [[1, 0.6], [0.6, 1]], noise=1).sensitivity
+    assert_allclose(2 * ignored, [[1, 0.64, 0.82], [0.36, 0, 0.18]], atol=1e-12)
+    assert_allclose(
+        problems.ishigami().sensitivity.total, [0.557589, 0.442411, 0.243684], atol=1e-5
+    )
+    assert problems.sparse(100).sensitivity is None
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("borehole", 70.8729), ("wing_weight", 267.625), ("piston", 0.464397)]
+)
+def test_an_engineering_model_at_the_middle_of_its_ranges(name, value):
+    problem = noisy(name)
+    middle = problem.law.at(np.zeros((1, len(problem.names))))
+    assert problem.function(middle) == pytest.approx([value], rel=1e-5)

@@ -14,10 +14,13 @@ import numpy as np
 
 from .._data.columns import Columns, Encoding
 from .._data.measure import Measure
+from .._data.options import seed_number, whole_number
 from .._data.rows import FEWEST_ROWS
 from .._runtime.integrals.copula import Copula
 from . import fitted, saving, summary
 from .components import BLOCK_ROWS, Bootstrap, Surrogate, Term
+from .emulation import proposal
+from .emulation.decoding import as_given
 from .emulation.events import Event, Probability
 from .fitted import Fitted
 
@@ -172,6 +175,21 @@ class Model(Fitted):
         estimate, draws = self.subject.probability(self._measure(X, weights), event)
         found = Probability(summary.printable(event.describe(self.target)), estimate)
         return found if draws is None else found.with_interval(draws, self._replicates(), level)
+
+    def propose(
+        self, k: int, *, above: float | None = None, below: float | None = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """The k runs to make next, for a fit under a `Law`: those that should improve it most.
+
+        With a limit, `above` or `below`, they serve the chance of passing it.
+        """
+        event = None if above is None and below is None else Event.of(above, below)
+        if self.copula is None:
+            raise ValueError("proposing runs needs the inputs' law: fit with reference=Law(...)")
+        count = whole_number("k", k, 1, proposal.MOST_RUNS)
+        rng = np.random.default_rng([seed_number(seed), self.rows.used])
+        X = proposal.next_runs(self.function, self.copula, count, event, rng)
+        return frame(as_given(self.encoding, X))
 
     def on_link_scale(self) -> Model:
         """For a yes-or-no output or a count: the model of its log odds, or of its log rate."""

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from .._data.table import Table
 from .._results.emulation.emulator import Member, Noise
 from .._results.emulation.members import Linear, Spline
 from ..core.surrogates.kernel import Axes
@@ -62,19 +61,6 @@ class Runs:
         """The mean square error of predictions (..., n), over y's variance."""
         span, w = np.ptp(self.y), self.weights
         return ((predictions - self.y) / span) ** 2 @ w / (((self.y - self.y @ w) / span) ** 2 @ w)
-
-
-def as_given(table: Table) -> dict[str, np.ndarray]:
-    """A table's inputs in the user's units and labels. Pooled labels are missing."""
-    encoding, found = table.encoding, {}
-    for i, (name, k) in enumerate(zip(encoding.names, table.inputs)):
-        x = table.X[k].astype(float) if k >= 0 else np.zeros(table.X.shape[1])
-        found[name] = x = encoding.centre[i] + encoding.scale[i] * x
-        if i in encoding.levels:
-            count = len(encoding.levels[i]) - (i in encoding.pooled) - (i in encoding.gaps)
-            labels = np.array([*encoding.levels[i][:count], None, None], object)
-            found[name] = labels[x.round().astype(int)]
-    return found
 
 
 def _positive(spread: np.ndarray) -> np.ndarray:

@@ -13,9 +13,9 @@ from .emulator import Emulator
 from .events import Event
 
 # The pairs of points for an estimate: as many as so much work buys, within these limits.
-WORK, FEWEST_PAIRS, MOST_PAIRS = 1 << 29, 1 << 13, 1 << 16
-# Each input takes about so many evaluations for each pair, and adds this much work to each.
-EVALUATIONS, OVERHEAD = 4, 40
+WORK, FEWEST_PAIRS, MOST_PAIRS = 1 << 29, 1 << 13, 1 << 17
+# What each input adds to the work of an evaluation.
+OVERHEAD = 40
 # Draws need fewer, since each is compared with the estimate on the same points.
 DRAW_PAIRS, DRAW_POINTS = 1 << 11, 1 << 14
 PILOT_POINTS = 256
@@ -58,7 +58,7 @@ class Integral:
     def conditional(self, player: np.ndarray, shares: Callable) -> Conditional:
         """First-order, total and Shapley indices, by `shares(place, pairs, drawn)`."""
         players, place = np.unique(player[self.inputs], return_inverse=True)
-        work = EVALUATIONS * len(players) * (self.emulator.work + OVERHEAD * len(place))
+        work = pairs.evaluations(len(players)) * (self.emulator.work + OVERHEAD * len(place))
         count = min(max(1 << (WORK // work).bit_length(), FEWEST_PAIRS), MOST_PAIRS)
         estimate, draws = shares(place, count, False)[0].clip(0, 1), None
         if self.emulator.has_draws:
@@ -102,6 +102,12 @@ class Tail:
     def _for_draws(self, count: int) -> tails.Points:
         """As many points for each tenfold of rarity, since a draw's event may be far likelier."""
         return self.points.thinned(1 / (self.points.tail() + self.rarer), count)
+
+    def near_limit(self, count: int) -> tails.Points:
+        """Points whose own tail is within a few times of the event's probability."""
+        tail = self.points.tail()
+        distance = np.log(tail / max(self.rarer, tail.min()))
+        return self.points.thinned(np.exp(-(distance**2) / 2) / tail, count)
 
     def probability(self) -> tuple[float, np.ndarray | None]:
         """The event's probability, and its draws if the emulator has any."""

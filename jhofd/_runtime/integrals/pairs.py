@@ -6,8 +6,11 @@ and at the twin. Under a Gaussian copula, the twin is the second point plus the 
 the two points' difference.
 """
 
+import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +19,10 @@ from .copula import correlated, normal_points
 Evaluate = Callable[[np.ndarray], np.ndarray]
 """From scores (inputs, m) to the values (functions, m) of one function or of many draws."""
 
-# Each order of the players takes a Cholesky factor: at most so many, and so many entries in all.
-MOST_ORDERS, MOST_ENTRIES = 4096, 1 << 21
+# Each order of the players takes a Cholesky factor: at most so many entries in all.
+MOST_ENTRIES = 1 << 21
+# With so few players, every set of them is visited in place of a sample of their orders.
+FEW_PLAYERS = 6
 
 
 @dataclass(frozen=True)
@@ -41,31 +46,51 @@ class Pairs:
         slopes = np.linalg.solve(R[np.ix_(known, known)], R[known]).T
         return slopes @ (self.first - self.second)[known]
 
-    def shapley(self, worth: Callable[[np.ndarray], np.ndarray], *ends: np.ndarray) -> np.ndarray:
+    def inner_gains(self, worth: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """(functions, players): the mean gain in `worth`, of the twin's values, that each brings.
 
-        `ends` are the values at the second points and the first: with nothing known, and all. Each
-        run of points takes one order and its reverse, which is exact in the order for interactions
-        of two independent inputs.
+        Only orders in which it is neither first nor last count: the others give its first-order and
+        total indices. Each run of points takes one order and its reverse, which is exact in the
+        order for interactions of two independent inputs.
         """
         inputs, m = self.first.shape
-        count = min(m, MOST_ORDERS, 1 << (MOST_ENTRIES // inputs**2).bit_length())
+        count = min(m, 1 << (MOST_ENTRIES // inputs**2).bit_length())
         turns = normal_points(count, self.players, seed=1).argsort().argsort()
+        # In their own sequence, the orders would be in step with the points.
+        turns = np.random.default_rng(0).permutation(turns)
         difference = (self.first - self.second).reshape(inputs, count, -1).transpose(1, 0, 2)
-        found = np.zeros((len(ends[0]), self.players))
+        found = np.zeros(self.players)
         for turn in (turns, self.players - 1 - turns):
             order = turn[:, self.player].argsort()
             lower = np.linalg.cholesky(self.correlation[order[:, :, None], order[:, None]])
             lower = np.take_along_axis(lower, order.argsort()[:, :, None], 1)
             news, arrival = np.linalg.solve(lower, difference), np.sort(turn[:, self.player])
-            before = worth(ends[0])
-            for k in range(self.players):
+            before = None
+            for k in range(self.players - 1):
                 shift = (lower @ (news * (arrival <= k)[:, :, None])).transpose(1, 0, 2)
-                last = k == self.players - 1
-                now = worth(ends[1] if last else self.evaluate(self.second + shift.reshape(-1, m)))
-                found += (now - before).reshape(len(now), count, -1).sum(2) @ (turn == k)
+                now = worth(self.evaluate(self.second + shift.reshape(-1, m)))
+                if before is not None:
+                    found = found + (now - before).reshape(len(now), count, -1).sum(2) @ (turn == k)
                 before = now
         return found / (2 * m)
+
+
+def evaluations(players: int) -> int:
+    """About how many each pair of points takes."""
+    return 2**players if players <= FEW_PLAYERS else 4 * players
+
+
+def from_subsets(closed: Callable[[tuple[int, ...]], Any], players: int) -> np.ndarray:
+    """(..., 3, players): first-order, total and Shapley values, from c at every non-empty set."""
+    sets = [A for k in range(players) for A in itertools.combinations(range(players), k + 1)]
+    c = {(): 0.0} | {A: closed(A) for A in sets}
+    found = np.zeros((*np.shape(c[sets[0]]), 3, players))
+    for A in sets:
+        orders = players * math.comb(players - 1, len(A) - 1)
+        weights = [len(A) == 1, len(A) == players, 1 / orders]
+        for k, i in enumerate(A):
+            found[..., i] += np.multiply.outer(c[A] - c[A[:k] + A[k + 1 :]], weights)
+    return found
 
 
 def variance_shares(
@@ -89,13 +114,24 @@ def variance_shares(
         own, rest, both = (((a + c) ** 2).sum(1) for c in (u - v - b, v - u - b, b - u - v))
         return _ratio(own - both, own + rest), _ratio(rest - both, own + rest)
 
+    everyone = tuple(range(pairs.players))
+    shares = {(): np.zeros(len(a)), everyone: np.ones(len(a))}
+
+    def share(A: tuple[int, ...]) -> np.ndarray:
+        if A not in shares:
+            known = np.isin(player, A)
+            shares[A], rest = closed(known)
+            if not correlation[np.ix_(known, ~known)].any():
+                shares[tuple(k for k in everyone if k not in A)] = rest
+        return shares[A]
+
+    if pairs.players <= FEW_PLAYERS:
+        return from_subsets(share, pairs.players)
     found = np.zeros((len(a), 3, pairs.players))
-    for k in range(pairs.players):
-        found[:, 0, k], others = closed(player == k)
-        if correlation[np.ix_(player == k, player != k)].any():
-            others = closed(player != k)[0]
-        found[:, 1, k] = 1 - others
-    gains = pairs.shapley(lambda twin: -((a - twin) ** 2), b, a)
+    for k in everyone:
+        found[:, 0, k], found[:, 1, k] = share((k,)), 1 - share(everyone[:k] + everyone[k + 1 :])
+    inner = pairs.inner_gains(lambda twin: -((a - twin) ** 2))
+    gains = found.sum(1) / pairs.players + _ratio(inner, ((a - b) ** 2).mean(1, keepdims=True))
     found[:, 2] = _ratio(gains, gains.sum(1, keepdims=True))
     return found
 
@@ -117,7 +153,9 @@ def event_shares(pairs: Pairs, weights: np.ndarray) -> np.ndarray:
     for k in range(pairs.players):
         found[:, 0, k] = closed(pairs.player == k)
         found[:, 1, k] = whole - closed(pairs.player != k)
-    found[:, 2] = pairs.shapley(lambda twin: len(weights) * mass * twin, b, a)
+    inner = pairs.inner_gains(lambda twin: len(weights) * mass * twin)
+    gains = found.sum(1) / pairs.players + inner
+    found[:, 2] = whole[:, None] * _ratio(gains, gains.sum(1, keepdims=True))
     variance = probability - (mass * b).sum(1)
     return _ratio(found, variance[:, None, None])
 
