@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from . import core, plot, problems
     from ._fit import fit
     from ._io.reading import read_table
+    from ._learning import learning_curve
     from ._results.model import Model
     from ._results.outputs import Models, load
     from ._studies.replicate import replicate
@@ -16,13 +17,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Basis", "Config", "Fourier", "Law", "Model", "Models", "Polynomial", "Splines", "Study",
-    "core", "fit", "load", "plot", "problems", "read_table", "replicate",
+    "core", "fit", "learning_curve", "load", "plot", "problems", "read_table", "replicate",
 ]  # fmt: skip
 
 # Names load on first use, so that `import jhofd` and `jhofd --help` do not wait for JAX.
 _HOMES = {
     "fit": "_fit",
     "Law": "law",
+    "learning_curve": "_learning",
     "Model": "_results.model",
     "Models": "_results.outputs",
     "read_table": "_io.reading",

@@ -10,11 +10,11 @@ import numpy as np
 from .._data.measure import Measure
 from .._data.table import Table
 from .._results.components import Bootstrap
+from .._results.emulation.decoding import as_given
 from .._results.model import Model
 from .._runtime.bootstrap import run_bootstrap
 from .._runtime.driver import Driver, Outcome, Settings
 from .._runtime.integrals.copula import Copula
-from .._surrogates.runs import as_given
 from ..core.adaptive.preparation import standardise_outputs
 from ..core.bases.splines import sketch
 from .assembly import Units, assemble, assemble_bootstrap, candidate_layout
@@ -53,7 +53,9 @@ class Job:
     @cached_property
     def declared(self) -> tuple[Copula, list[str]]:
         """The law of the standardised inputs, and the ways in which the runs differ from it."""
-        return self.law.tabulated(self.table.encoding), self.law.mismatches(as_given(self.table))
+        table = self.table
+        runs = as_given(table.encoding, table.X[table.inputs] * (table.inputs >= 0)[:, None])
+        return self.law.tabulated(table.encoding), self.law.mismatches(runs)
 
     @cached_property
     def _on_measure(self) -> Driver:
@@ -88,6 +90,17 @@ class Job:
         return self._resample(
             self.driver, outcome, self.units(output, outcome), np.arange(self.bootstrap)
         )
+
+    def transformed(self, output: int, values: np.ndarray) -> tuple[Model, Outcome]:
+        """The model of a transform of an output, which has these `values` on the table's rows."""
+        driver, weights = self.driver, self.table.weights.astype(float)
+        (y,), (mean,), (scale,) = standardise_outputs(values[None], weights)
+        units, outcome = Units(float(mean), float(scale)), driver.fit(driver.target(y))
+        model = assemble(driver, output, outcome, units, self.measure, ties=False)
+        if self.bootstrap:
+            drawn = self._resample(driver, outcome, units, np.arange(self.bootstrap))
+            model = replace(model, bootstrap=drawn)
+        return model, outcome
 
     def _resample(
         self, driver: Driver, outcome: Outcome, units: Units, numbers: np.ndarray, *drawn: Any

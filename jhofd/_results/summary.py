@@ -1,5 +1,6 @@
 """A result in words: its largest indices, how far to trust it, and what needs attention."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ SHOWN_POINTS = 12
 POOR_FIT = 0.5
 # An index that prints as 0.000.
 INVISIBLE = 0.0005
+# Outputs share a note that differs only in such figures, which stand alone, unlike those in a name.
+FIGURE = re.compile(r"(?<!\S)(-?\d+\.\d+|\d+%)(?=[.,]?(?:\s|$))")
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,14 @@ def _fit_notes(fit: Fitted, alone: bool) -> Iterable[str]:
         yield f"{count} bootstrap replicates failed and were left out."
 
 
+def _span(pieces: Iterable[str]) -> str:
+    """A piece that several notes share, or the range of their figures."""
+    if len(distinct := set(pieces)) == 1:
+        return distinct.pop()
+    ordered = sorted(distinct, key=lambda figure: float(figure.rstrip("%")))
+    return f"{ordered[0]} to {ordered[-1]}"
+
+
 def notes(result: Result) -> list[str]:
     """What a reader should know before quoting the indices. Outputs share a note that repeats."""
     found, varying = list(_table_notes(_fits(result)[0])), _varying(result)
@@ -150,14 +161,16 @@ def notes(result: Result) -> list[str]:
         fit.target for fit in _fits(result) if not (fit.surrogate.scale or fit.findings)
     ]:
         found.append(f"Constant outputs, which have no indices: {listing(constant)}.")
-    concerned: dict[str, list[str]] = {}
+    concerned: dict[tuple[str, ...], list[tuple[str, list[str]]]] = {}
     for fit in _fits(result):
         for note in _fit_notes(fit, alone=False) if fit.surrogate.scale else fit.findings:
-            concerned.setdefault(note, []).append(fit.target)
-    merged = [
-        f"{'Every output' if len(names) == len(result) else listing(names, 4)}: {note}"
-        for note, names in sorted(concerned.items(), key=lambda item: -len(item[1]))
-    ]
+            pieces = FIGURE.split(note)
+            concerned.setdefault(tuple(pieces[::2]), []).append((fit.target, pieces))
+    merged = []
+    for alike in sorted(concerned.values(), key=lambda alike: -len(alike)):
+        names, own = zip(*alike)
+        who = "Every output" if len(set(names)) == len(result) else listing(dict.fromkeys(names), 4)
+        merged.append(f"{who}: {''.join(map(_span, zip(*own)))}")
     more = len(merged) - SHOWN_NOTES
     return (
         found

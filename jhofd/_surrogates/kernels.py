@@ -12,6 +12,7 @@ from .._runtime.programs import Program
 from ..core.arrays import take
 from ..core.surrogates import evidence
 from ..core.surrogates.kernel import Kernel, posterior_root
+from ..core.surrogates.transforms import Power
 from .runs import Candidate, Runs
 
 # Tables are padded to these sizes, so that a few programs serve all.
@@ -47,6 +48,16 @@ def _posterior(runs: Runs, rows: Any, start: np.ndarray, evaluations: int) -> ev
         return jax.device_get(_learn(start, table, np.int64(evaluations)))
 
 
+def _mean(runs: Runs, rows: Any, posterior: evidence.Posterior) -> tuple[Linear, Power]:
+    """The posterior's mean, and the scale that it is on."""
+    centres, own = runs.axes(runs.X[:, rows]), runs.logarithm
+    kernel = Kernel(runs.axes, take(posterior.factors, slice(len(centres))), centres)
+    unit = own.unit * float(np.exp(own.forward(runs.y[rows]).mean()))
+    coefficients = posterior.coefficients[: centres.shape[1]]
+    mean = Linear(runs.columns, kernel, float(posterior.mean), coefficients)
+    return mean, Power(own.origin, unit, float(posterior.power))
+
+
 def fit_kernel(runs: Runs, anchors: np.ndarray) -> Candidate:
     """The posterior at the settings of most evidence. `anchors` (columns, m) stand for the law.
 
@@ -60,21 +71,23 @@ def fit_kernel(runs: Runs, anchors: np.ndarray) -> Candidate:
     tried = [first := _posterior(runs, every, centre, EVALUATIONS)]
     gain = np.log(runs.logarithm.forward(runs.y).std()) - first.loss / n
     start = first.deviations if gain > DECISIVE else centre
-    for held in np.arange(n) % folds == np.arange(folds)[:, None]:
+    for held in runs.folds(folds):
         learnt = _posterior(runs, ~held, start, EVALUATIONS)
         tried.append(own := _posterior(runs, every, learnt.deviations, 1))
         scale, residuals = replace(runs.logarithm, power=float(own.power)), own.left_out[:n][held]
         predictions[held] = scale.inverse(scale.forward(runs.y[held]) - residuals)
+        if len(np.unique(runs.clusters)) < n:
+            # A run's cluster would give it away, so the fold is left out whole.
+            mean, scale = _mean(runs, ~held, learnt)
+            predictions[held] = scale.inverse(mean.values(runs.X[:, held]))
         surprise[held] = residuals**2 * own.precision[:n][held] / own.variance
     best = _posterior(runs, every, min(tried, key=lambda own: own.loss).deviations, EVALUATIONS)
 
-    scale = replace(runs.logarithm, power=float(best.power))
-    kernel = Kernel(runs.axes, take(best.factors, slice(count)), runs.axes(runs.X))
-    mean = Linear(runs.columns, kernel, float(best.mean), best.coefficients[:n])
+    mean, scale = _mean(runs, every, best)
 
     def draw(draws: int, rng: np.random.Generator) -> Linear:
         points = np.hstack([runs.X, np.resize(anchors.T, (ANCHORS, count)).T])
-        wider = replace(kernel, centres=runs.axes(points))
+        wider = replace(mean.functions, centres=runs.axes(points))  # type: ignore[call-arg]
         size = next(size for size in ROWS if size >= n) + ANCHORS
         covariance = np.eye(size)
         covariance[-n - ANCHORS :, -n - ANCHORS :] = evaluate(wider, points)

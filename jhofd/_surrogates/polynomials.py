@@ -67,7 +67,7 @@ def fit_polynomials(
 
     size = min(size for size in STEPS if size >= n)
     # The last fold holds out nothing.
-    fitted = np.arange(n) % FOLDS != np.arange(FOLDS + 1)[:, None]
+    fitted = np.vstack([~runs.folds(FOLDS), np.ones(n, bool)])
     with jax.enable_x64(True):
         family = take(
             jax.device_get(_recurrences(points, np.full(POINTS, 1 / POINTS))), slice(count)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 
 from .._data.table import Table
-from .._results.emulation.emulator import MOST_DRAWS, Emulator, Member
+from .._results.emulation.emulator import MOST_DRAWS, Emulator, Member, Noise
 from .._results.emulation.members import Spline
 from .._results.model import Model
 from .._results.sensitivity import rows_of
+from ..core.surrogates.kernel import Kernel
+from ..core.surrogates.transforms import Power
 from . import kernels, screening
 from .models import decomposed, with_emulator
 from .polynomials import fit_polynomials
@@ -31,6 +35,17 @@ SHARPNESS, LEAST_WEIGHT = 3, 0.15
 NEARLY_LOG = 0.2
 # Draws of the terms' indices, each of which takes values on all the measure's rows.
 MOST_REPLICATES = 1000
+# With more than this left, a table is noisy, and better served by a fit that selects its terms.
+POOR = 0.5
+FEWEST_RUNS = 10
+UNDECLARED = (
+    "These runs look like a simulator's. Most of the indices' error comes from taking so few rows "
+    "as the inputs' law: declare the law, or give a reference, to remove it."
+)
+
+
+def _outputs(table: Table, output: int) -> np.ndarray:
+    return table.y_mean[output] + table.y_scale[output] * table.Y[output].astype(float)
 
 
 def _runs(table: Table, output: int, model: Model) -> Runs:
@@ -38,12 +53,10 @@ def _runs(table: Table, output: int, model: Model) -> Runs:
     ranked = dict.fromkeys([*table.inputs[model.surrogate.columns], *range(len(table.X))])
     inputs = np.array(list(ranked))[: kernels.INPUTS]
     inputs = inputs[np.argsort(table.columns[inputs])]
-    columns, y = (
-        table.columns[inputs],
-        table.y_mean[output] + table.y_scale[output] * table.Y[output].astype(float),
-    )
-    rows, which = np.unique(np.vstack([y, table.X[inputs]]), axis=1, return_inverse=True)
-    order = np.random.default_rng(0).permutation(rows.shape[1])
+    columns, rows = table.columns[inputs], np.vstack([_outputs(table, output), table.X[inputs]])
+    rows, first, which = np.unique(rows, True, True, axis=1)
+    order = np.random.default_rng(0).permutation(len(first))
+    clusters = order if table.clusters is None else table.clusters[first[order]]
     return Runs(
         columns=columns,
         X=rows[1:, order],
@@ -51,36 +64,66 @@ def _runs(table: Table, output: int, model: Model) -> Runs:
         categorical=table.levels[inputs] > 0,
         y=rows[0, order],
         weights=np.bincount(which.ravel(), table.weights)[order],
-    ).first(MOST_RUNS)
+        clusters=clusters,
+    )
 
 
 def _may_differ(model: Model, job: Job) -> bool:
     """Whether the options and the table leave room for another surrogate."""
-    table, n, asked = job.table, job.table.rows.used, job.settings
+    table, asked = job.table, job.settings
     if asked.basis or asked.pairs is not None or asked.excluded:
         return False
-    small = n <= (MOST_RUNS_UNDER_LAW if job.law else MOST_RUNS)
-    # The others have no notion of gaps, and validate on single rows. TPUs have no float64.
-    single = table.clusters is None and (bool(job.law) or not model.rows.clusters)
-    plain = single and not table.encoding.gaps and jax.default_backend() != "tpu"
-    return small and plain and bool(model.surrogate.scale) and 1 - model.r2 > EXACT
+    # The others have no notion of gaps, and need float64, which a TPU lacks.
+    if table.encoding.gaps or jax.default_backend() == "tpu":
+        return False
+    if not model.surrogate.scale or 1 - model.r2 < EXACT:
+        return False
+    if job.law:
+        return table.rows.used <= MOST_RUNS_UNDER_LAW
+    return table.rows.used <= MOST_RUNS and not model.rows.clusters
 
 
-def _candidates(runs: Runs, job: Job) -> list[Candidate]:
-    """The kernel, and then the polynomials if they could do better."""
-    rng, law = np.random.default_rng(0), None
+def _splines(model: Model, error: float, transform: Power | None = None) -> Candidate:
+    def draw(count: int, _: np.random.Generator) -> Spline:
+        assert model.bootstrap is not None
+        drawn = Spline.drawn(model.bootstrap, model.intercept)
+        return drawn.some(np.arange(count) % drawn.count)
+
+    return Candidate(Member(1.0, Spline(model.surrogate, model.intercept), transform), error, draw)
+
+
+def _transformed_splines(job: Job, output: int, scale: Power) -> Candidate:
+    y, w = _outputs(job.table, output), job.table.weights
+    z = scale.forward(y)
+    model, outcome = job.transformed(output, z)
+    held_out = np.asarray(outcome.state.predictions.held_out, float)[: len(y)]
+    predictions = scale.inverse(z @ w + model.surrogate.scale * held_out)
+    # Its own R^2 allows for the choice of terms, which predictions left out one at a time do not.
+    optimism = (1 - model.r2) / (((z - z @ w) / model.surrogate.scale - held_out) ** 2 @ w)
+    error = ((predictions - y) / job.table.y_scale[output]) ** 2 @ w * max(1, optimism)
+    return _splines(model, float(error), scale)
+
+
+def _candidates(every: Runs, job: Job, output: int) -> Iterator[Candidate]:
+    """The kernel, and then the others if they could do better. It tells them which scale to use."""
+    runs, rng, law = every.first(MOST_RUNS), np.random.default_rng(0), None
     if job.measure.is_reference:
         law = rows_of(job.measure, runs.columns)
         law = law if job.law else law[:, rng.permutation(law.shape[1])]
     anchors = law if law is not None else rng.permuted(np.tile(runs.X, kernels.ANCHORS), axis=1)
-    kernel = kernels.fit_kernel(runs, anchors)
-    if kernel.error < EXACT or runs.categorical.any():
-        return [kernel]
-    factors = kernel.member.mean.functions.factors  # type: ignore[union-attr]
-    slopes = np.sqrt(factors.weight) / factors.length
-    shares = (1 / len(slopes) + slopes / slopes.sum()) / 2
-    logged = kernel.member.transform.power < NEARLY_LOG  # type: ignore[union-attr]
-    return [kernel, fit_polynomials(runs, law, shares, logged)]
+    yield (kernel := kernels.fit_kernel(runs, anchors))
+    if kernel.error < EXACT:
+        return
+    functions, scale = kernel.member.mean.functions, kernel.member.transform  # type: ignore[union-attr]
+    assert isinstance(functions, Kernel) and isinstance(scale, Power)
+    if not runs.categorical.any():
+        slopes = np.sqrt(functions.factors.weight) / functions.factors.length
+        shares = (1 / len(slopes) + slopes / slopes.sum()) / 2
+        yield fit_polynomials(runs, law, shares, scale.power < NEARLY_LOG)
+    # Splines can beat a kernel on its own scale only by the rows or the inputs that it lacks.
+    more = len(runs.y) < len(every.y) or len(runs.X) < len(job.table.X)
+    if more and scale.power < 1 - NEARLY_LOG:
+        yield _transformed_splines(job, output, replace(every.logarithm, power=scale.power))
 
 
 def _weights(errors: np.ndarray) -> np.ndarray:
@@ -90,62 +133,55 @@ def _weights(errors: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
+def _average(
+    candidates: list[Candidate], weights: np.ndarray, noise: Noise, draws: int, seed: int
+) -> Emulator:
+    """The heaviest first, each with its weight's part of the draws."""
+    kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    rng, parts = (
+        np.random.default_rng(seed),
+        np.diff((draws * weights[kept]).cumsum().round(), prepend=0),
+    )
+    members = (
+        replace(
+            candidates[k].member,
+            weight=float(weights[k]),
+            draws=candidates[k].draw(int(part), rng) if draws else None,
+        )
+        for k, part in zip(kept, parts)
+    )
+    return Emulator(tuple(members), noise)
+
+
 def refine(model: Model, job: Job, output: int) -> Model:
     """The model of the best average of surrogates, which may be the default fit as it is."""
     if not _may_differ(model, job):
         return model
     runs, error = _runs(job.table, output, model), 1 - model.r2
-    likely = job.law and job.table.rows.used <= MOST_RUNS
-    if not (np.ptp(runs.y) and (likely or error < screening.QUIET or screening.is_quiet(runs))):
+    likely = job.law and len(runs.y) <= MOST_RUNS
+    if not (likely or error < screening.QUIET or screening.is_quiet(runs)):
         return model
-    own = model.function.members[0]
-    drawn = model.bootstrap and Spline.drawn(model.bootstrap, model.intercept)
-
-    def splines(count: int, _: np.random.Generator) -> Spline:
-        assert drawn is not None
-        return drawn.some(np.arange(count) % drawn.count)
-
-    candidates = [Candidate(own, error, splines), *_candidates(runs, job)]
+    if len(np.unique(runs.clusters)) < FEWEST_RUNS or not np.ptp(runs.y[:MOST_RUNS]):
+        return model
+    candidates = [_splines(model, error), *_candidates(runs, job, output)]
     errors = np.array([candidate.error for candidate in candidates])
     weights = _weights(errors)
-    if weights[0] > 1 / 2:
+    error = float(weights @ np.nan_to_num(errors, posinf=0))
+    # The others' draws take no account of noise that a cluster shares.
+    if weights[0] > 1 / 2 or error > (POOR if job.table.clusters is None else screening.QUIET):
         return model
 
-    # Each member has its weight's part of the draws, of which the emulator keeps the first.
-    rng, count, members, every = (
-        np.random.default_rng(job.seed),
-        min(job.bootstrap, MOST_REPLICATES),
-        [],
-        [],
-    )
-    kept = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-    for k, part in zip(kept, np.diff(np.r_[0, weights[kept].cumsum() * count].round().astype(int))):
-        member = Member(
-            float(weights[k]), candidates[k].member.mean, candidates[k].member.transform
-        )
-        draws = candidates[k].draw(part, rng) if count else None
-        every.append(replace(member, draws=draws))
-        members.append(
-            replace(
-                member,
-                draws=draws and draws.some(slice(part * MOST_DRAWS // max(count, MOST_DRAWS))),
-            )
-        )
     # The kernel's nugget is the noise, unless another surrogate shows that there is less.
-    error, noise = float(weights[kept] @ errors[kept]), candidates[1].noise
+    noise = candidates[1].noise
     assert noise is not None
     noise = replace(noise, sd=noise.sd * min(1.0, error / (errors[1] or 1)) ** 0.5)
-    emulator = Emulator(tuple(members), noise)
-    model = replace(model, r2=1 - error)
+    average = partial(_average, candidates, weights, noise, seed=job.seed)
+    emulator, model = average(min(job.bootstrap, MOST_DRAWS)), replace(model, r2=1 - error)
+    X = rows_of(job.measure, emulator.columns)
     if not job.measure.is_reference:
         # On the runs themselves the values are y's, which the default fit has decomposed.
-        return with_emulator(
-            model, emulator, emulator.values(rows_of(job.measure, emulator.columns))
-        )
+        model = replace(model, findings=(*model.findings, UNDECLARED))
+        return with_emulator(model, emulator, emulator.values(X))
     model = replace(model, detection_limit=min(model.detection_limit, error), settled=True)
-    draws = (
-        Emulator(tuple(every), noise).draws(rows_of(job.measure, emulator.columns))
-        if count
-        else None
-    )
+    draws = average(min(job.bootstrap, MOST_REPLICATES)).draws(X) if job.bootstrap else None
     return decomposed(emulator, model, job.decompose, draws)

@@ -31,11 +31,19 @@ class Runs:
     categorical: np.ndarray
     y: np.ndarray
     weights: np.ndarray
+    clusters: np.ndarray
+    """A number that runs share if they depend on each other."""
+
+    def folds(self, count: int) -> np.ndarray:
+        """(count, n): which runs each fold holds out."""
+        return np.unique(self.clusters, return_inverse=True)[1] % count == np.arange(count)[:, None]
 
     def first(self, n: int) -> "Runs":
         """At most so many of them."""
         weights = self.weights[:n] / self.weights[:n].sum()
-        return replace(self, X=self.X[:, :n], y=self.y[:n], weights=weights)
+        return replace(
+            self, X=self.X[:, :n], y=self.y[:n], weights=weights, clusters=self.clusters[:n]
+        )
 
     @cached_property
     def axes(self) -> Axes:

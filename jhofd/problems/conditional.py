@@ -39,6 +39,7 @@ def by_quadrature(parts: Parts, covariance: np.ndarray) -> Closed:
 
 def by_pairs(function: Callable, law: "Law") -> np.ndarray:
     """(3, p), from pairs of quasi-random points, where no closed form is known."""
+
     def evaluate(scores: np.ndarray) -> np.ndarray:
         return np.asarray(function(law.at(scores.T).to_numpy()), float)[None]
 

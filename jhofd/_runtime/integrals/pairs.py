@@ -46,12 +46,12 @@ class Pairs:
         slopes = np.linalg.solve(R[np.ix_(known, known)], R[known]).T
         return slopes @ (self.first - self.second)[known]
 
-    def inner_gains(self, worth: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def shapley(self, worth: Callable[[np.ndarray], np.ndarray], *ends: np.ndarray) -> np.ndarray:
         """(functions, players): the mean gain in `worth`, of the twin's values, that each brings.
 
-        Only orders in which it is neither first nor last count: the others give its first-order and
-        total indices. Each run of points takes one order and its reverse, which is exact in the
-        order for interactions of two independent inputs.
+        `ends` are the values at the second points and at the first: with nothing known, and all.
+        Each run of points takes one order and its reverse, which is exact in the order for
+        interactions of two independent inputs.
         """
         inputs, m = self.first.shape
         count = min(m, 1 << (MOST_ENTRIES // inputs**2).bit_length())
@@ -59,18 +59,18 @@ class Pairs:
         # In their own sequence, the orders would be in step with the points.
         turns = np.random.default_rng(0).permutation(turns)
         difference = (self.first - self.second).reshape(inputs, count, -1).transpose(1, 0, 2)
-        found = np.zeros(self.players)
+        found = np.zeros((len(ends[0]), self.players))
         for turn in (turns, self.players - 1 - turns):
             order = turn[:, self.player].argsort()
             lower = np.linalg.cholesky(self.correlation[order[:, :, None], order[:, None]])
             lower = np.take_along_axis(lower, order.argsort()[:, :, None], 1)
             news, arrival = np.linalg.solve(lower, difference), np.sort(turn[:, self.player])
-            before = None
-            for k in range(self.players - 1):
+            before = worth(ends[0])
+            for k in range(self.players):
                 shift = (lower @ (news * (arrival <= k)[:, :, None])).transpose(1, 0, 2)
-                now = worth(self.evaluate(self.second + shift.reshape(-1, m)))
-                if before is not None:
-                    found = found + (now - before).reshape(len(now), count, -1).sum(2) @ (turn == k)
+                last = k == self.players - 1
+                now = worth(ends[1] if last else self.evaluate(self.second + shift.reshape(-1, m)))
+                found += (now - before).reshape(len(now), count, -1).sum(2) @ (turn == k)
                 before = now
         return found / (2 * m)
 
@@ -130,8 +130,7 @@ def variance_shares(
     found = np.zeros((len(a), 3, pairs.players))
     for k in everyone:
         found[:, 0, k], found[:, 1, k] = share((k,)), 1 - share(everyone[:k] + everyone[k + 1 :])
-    inner = pairs.inner_gains(lambda twin: -((a - twin) ** 2))
-    gains = found.sum(1) / pairs.players + _ratio(inner, ((a - b) ** 2).mean(1, keepdims=True))
+    gains = pairs.shapley(lambda twin: -((a - twin) ** 2), b, a)
     found[:, 2] = _ratio(gains, gains.sum(1, keepdims=True))
     return found
 
@@ -153,9 +152,7 @@ def event_shares(pairs: Pairs, weights: np.ndarray) -> np.ndarray:
     for k in range(pairs.players):
         found[:, 0, k] = closed(pairs.player == k)
         found[:, 1, k] = whole - closed(pairs.player != k)
-    inner = pairs.inner_gains(lambda twin: len(weights) * mass * twin)
-    gains = found.sum(1) / pairs.players + inner
-    found[:, 2] = whole[:, None] * _ratio(gains, gains.sum(1, keepdims=True))
+    found[:, 2] = pairs.shapley(lambda twin: len(weights) * mass * twin, b, a)
     variance = probability - (mass * b).sum(1)
     return _ratio(found, variance[:, None, None])
 

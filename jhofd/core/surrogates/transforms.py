@@ -41,7 +41,9 @@ class Power:
         if self.power < LEAST_POWER:
             return self.origin + self.unit * xp.exp(xp.minimum(z, LARGEST_EXPONENT))
         base = 1 + self.power * z
-        exponent = xp.log(xp.maximum(abs(base), xp.finfo(z.dtype).tiny)) / self.power
+        # |base| - 1 as it is, since adding one would round a small power away.
+        excess = xp.where(base > 0, self.power * z, -base - 1)
+        exponent = xp.log1p(xp.maximum(excess, xp.finfo(z.dtype).eps - 1)) / self.power
         size = xp.exp(xp.minimum(exponent, LARGEST_EXPONENT))
         return self.origin + self.unit * xp.sign(base) * size
 
