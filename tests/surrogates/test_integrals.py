@@ -17,7 +17,7 @@ from jhofd.problems.sampling import chain_matrix
 def test_variance_shares_of_a_linear_function(p):
     b, R = np.cos(np.arange(p)), chain_matrix(0.7, p)
     found = pairs.variance_shares(lambda z: (b @ z)[None], R, np.arange(p), 1 << 13)[0]
-    assert_allclose(found.T, problems.linear_gaussian(b, R).sensitivity, atol=5e-3)
+    assert_allclose(found.T, problems.linear_gaussian(b, R).sensitivity, atol=3e-3)
 
 
 def test_groups_count_as_one_input():

@@ -18,6 +18,9 @@ from .copula import correlated, normal_points
 
 Evaluate = Callable[[np.ndarray], np.ndarray]
 """From scores (inputs, m) to the values (functions, m) of one function or of many draws."""
+Worth = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+"""c at each point, (functions, m), but for a constant: from the twins' values, their scores, and
+for each run of points a root (runs, inputs, inputs) of the covariance that is still unknown."""
 
 # Each order of the players takes a Cholesky factor: at most so many entries in all.
 MOST_ENTRIES = 1 << 21
@@ -46,8 +49,8 @@ class Pairs:
         slopes = np.linalg.solve(R[np.ix_(known, known)], R[known]).T
         return slopes @ (self.first - self.second)[known]
 
-    def shapley(self, worth: Callable[[np.ndarray], np.ndarray], *ends: np.ndarray) -> np.ndarray:
-        """(functions, players): the mean gain in `worth`, of the twin's values, that each brings.
+    def shapley(self, worth: Worth, *ends: np.ndarray) -> np.ndarray:
+        """(functions, players): the mean gain in `worth` that each player brings to the twin.
 
         `ends` are the values at the second points and at the first: with nothing known, and all.
         Each run of points takes one order and its reverse, which is exact in the order for
@@ -65,11 +68,12 @@ class Pairs:
             lower = np.linalg.cholesky(self.correlation[order[:, :, None], order[:, None]])
             lower = np.take_along_axis(lower, order.argsort()[:, :, None], 1)
             news, arrival = np.linalg.solve(lower, difference), np.sort(turn[:, self.player])
-            before = worth(ends[0])
+            before = worth(ends[0], self.second, lower)
             for k in range(self.players):
                 shift = (lower @ (news * (arrival <= k)[:, :, None])).transpose(1, 0, 2)
-                last = k == self.players - 1
-                now = worth(ends[1] if last else self.evaluate(self.second + shift.reshape(-1, m)))
+                twin = self.second + shift.reshape(-1, m)
+                values = ends[1] if k == self.players - 1 else self.evaluate(twin)
+                now = worth(values, twin, lower * (arrival > k)[:, None])
                 found += (now - before).reshape(len(now), count, -1).sum(2) @ (turn == k)
                 before = now
         return found / (2 * m)
@@ -130,7 +134,14 @@ def variance_shares(
     found = np.zeros((len(a), 3, pairs.players))
     for k in everyone:
         found[:, 0, k], found[:, 1, k] = share((k,)), 1 - share(everyone[:k] + everyone[k + 1 :])
-    gains = pairs.shapley(lambda twin: -((a - twin) ** 2), b, a)
+    # A plane through f makes much the same chance errors, and its own c is known.
+    slopes = np.linalg.lstsq((first - second).T, (a - b).T)[0].T
+
+    def worth(values: np.ndarray, twin: np.ndarray, root: np.ndarray) -> np.ndarray:
+        exact = 2 * ((slopes @ root) ** 2).sum(2).T.repeat(m // len(root), 1)
+        return (slopes @ (first - twin)) ** 2 - exact - (a - values) ** 2
+
+    gains = pairs.shapley(worth, b, a)
     found[:, 2] = _ratio(gains, gains.sum(1, keepdims=True))
     return found
 
@@ -152,7 +163,7 @@ def event_shares(pairs: Pairs, weights: np.ndarray) -> np.ndarray:
     for k in range(pairs.players):
         found[:, 0, k] = closed(pairs.player == k)
         found[:, 1, k] = whole - closed(pairs.player != k)
-    found[:, 2] = pairs.shapley(lambda twin: len(weights) * mass * twin, b, a)
+    found[:, 2] = pairs.shapley(lambda values, *_: len(weights) * mass * values, b, a)
     variance = probability - (mass * b).sum(1)
     return _ratio(found, variance[:, None, None])
 
