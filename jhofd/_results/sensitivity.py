@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import jax
 import numpy as np
@@ -70,7 +69,9 @@ class Subject:
             parts = replace(surrogate, scale=1.0).components(rows_of(rows, surrogate.columns))
             return Function(parts.sum(0), surrogate.terms, parts, explained)
 
-        def whole(surrogate: Surrogate, values: np.ndarray, weights: np.ndarray) -> Function:
+        def whole(
+            surrogate: Surrogate, values: np.ndarray, weights: np.ndarray, rows: Measure = measure
+        ) -> Function:
             if event is None:
                 explained = float(self.emulator.explained(values, weights))
                 values = values / (self.surrogate.scale or 1)
@@ -78,7 +79,7 @@ class Subject:
                 values = self._chance(values, event)
                 mean, square = (np.average(values**k, weights=weights) for k in (1, 2))
                 explained = (square - mean**2) / (mean - mean**2 or 1)
-            own = terms(surrogate, explained)
+            own = terms(surrogate, explained, rows)
             parts = np.vstack([own.components, np.zeros((len(lone), len(values)))])
             return Function(values, own.terms + lone, parts, explained)
 
@@ -91,17 +92,22 @@ class Subject:
                 elif (values := next(draws, None)) is not None:
                     yield weights, whole(drawn.replicate(k), values, weights)
 
-        if plain := self.is_sum and event is None:
-            function = terms(self.surrogate, self.explained)
-        else:
-            function = whole(self.surrogate, self.emulator.values(X), measure.weights)
+        def fit_on(rows: Measure) -> Function:
+            if plain:
+                return terms(self.surrogate, self.explained, rows)
+            values = self.emulator.values(rows_of(rows, self.emulator.columns))
+            return whole(self.surrogate, values, rows.weights, rows)
+
+        plain = self.is_sum and event is None
+        function = fit_on(measure)
         if event:
             chance = float(np.average(function.values, weights=measure.weights))
             rows = 1 / (measure.weights @ measure.weights)
             _require_event(min(chance, 1 - chance) * rows >= FEWEST_EVENTS)
         categorical = np.isin(np.arange(len(self.encoding.names)), list(self.encoding.levels))
         drawn = replicates if self.bootstrap else None
-        elsewhere = partial(terms, self.surrogate, self.explained) if plain else None
+        # An event lies in the tails, where the tests of a copula see least.
+        elsewhere = None if event else fit_on
         found = conditional_indices(measure, categorical, player, function, drawn, elsewhere)
         return found if event is None else replace(found, estimate=found.estimate[:3])
 
