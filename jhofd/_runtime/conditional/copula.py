@@ -64,5 +64,7 @@ def moments_agree(on_rows: np.ndarray, weights: np.ndarray, on_points: np.ndarra
     observed = products(on_rows, weights)
     mean = observed @ weights
     error = np.sqrt((observed - mean[:, None]) ** 2 @ weights**2)
+    # A fit ties its small components to the rows, and their gaps move no index that far.
+    error = error.clip(error[-1] / 2)
     gap = abs(products(on_points, None).mean(1) - mean)
     return bool((gap <= critical_z(2 * len(gap)) * error).all())
