@@ -13,7 +13,7 @@ from ..core.arrays import take
 from ..core.surrogates import evidence
 from ..core.surrogates.kernel import Kernel, posterior_root
 from ..core.surrogates.transforms import Power
-from .runs import Candidate, Runs
+from .runs import WIDENING, Candidate, Runs
 
 # Tables are padded to these sizes, so that a few programs serve all.
 ROWS, INPUTS = (64, 128, 256, 512), 64
@@ -93,8 +93,8 @@ def fit_kernel(runs: Runs, anchors: np.ndarray) -> Candidate:
         covariance[-n - ANCHORS :, -n - ANCHORS :] = evaluate(wider, points)
         with jax.enable_x64(True):
             root = np.asarray(_root(ANCHORS, covariance, best.nugget))[-n - ANCHORS :]
-        # Widened to the errors that validation saw, which allows for doubt about the settings.
-        spread = np.sqrt(best.variance * max(1, surprise.mean()))
+        # At least as wide as the errors that validation saw.
+        spread = WIDENING * np.sqrt(best.variance * max(1, surprise.mean()))
         deviations = spread * rng.standard_normal((draws, ANCHORS)) @ root.T
         coefficients = _pad(mean.coefficients, n + ANCHORS) + deviations
         return replace(mean, functions=wider, coefficients=coefficients)

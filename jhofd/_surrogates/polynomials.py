@@ -10,7 +10,7 @@ from .._results.emulation.members import INPUTS, Linear, evaluate, padded
 from .._runtime.programs import Program
 from ..core.arrays import take
 from ..core.surrogates.chaos import DEGREE, Chaos, recurrences, select_each
-from .runs import Candidate, Runs
+from .runs import WIDENING, Candidate, Runs
 
 ATOMS, ORDER, FOLDS = 1024, 4, 10
 # Runs are padded to one of these sizes, each with its most steps.
@@ -94,7 +94,7 @@ def fit_polynomials(
     def draw(draws: int, rng: np.random.Generator) -> Linear:
         # The residuals are taken to be as large as validation found, not as small as they look.
         variance = path.variance[kept - 1] * errors[kept - 1] / (fitting[kept - 1] or 1)
-        deviations = np.sqrt(variance) * rng.standard_normal((draws, kept)) @ recipes
+        deviations = WIDENING * np.sqrt(variance) * rng.standard_normal((draws, kept)) @ recipes
         return replace(mean, coefficients=mean.coefficients + deviations)
 
     return Candidate(Member(1.0, mean, scale), float(errors[kept - 1]), draw)

@@ -16,6 +16,9 @@ from ..core.surrogates.transforms import Power
 FARTHEST_ORIGIN, MARGIN = 20, 0.2
 # An input's logarithm goes on straight under this share of the run that is nearest to zero.
 FLOOR = 0.5
+# Draws hold a surrogate's settings or terms fixed. On simulators of six kinds, intervals needed
+# to be about this much wider to allow for that.
+WIDENING = 1.3
 
 
 @dataclass(frozen=True)
