@@ -15,6 +15,9 @@ class Config:
     6.0
     """
 
+    shapes: bool = True
+    """Whether a basis holds an exact parabola, or for a skewed input starts with its log."""
+
     # The search
     shortlist: int = 48
     """Atoms of each order that boosting chooses among in a round, and the steps that it takes."""
@@ -46,11 +49,13 @@ class Config:
     """An atom whose prior is weaker is left out."""
     levels: tuple[float, float, float] = (-4.0, 27.0, 1.25)
     """The start, end and step of the grid of a term's log strength."""
-    decays: tuple[float, ...] = (1.0, 2.5, 4.0, 6.0, 9.0, 14.0)
+    decays: tuple[float, ...] = (1.0, 2.5, 4.0, 6.0, 9.0, 14.0, 30.0)
     """The grid of the power of frequency at which a term's prior variance falls."""
-    decay_log_prior: tuple[float, ...] = (-2.5, -1.0, 0.0, 0.0, 0.0, 0.0)
+    decay_log_prior: tuple[float, ...] = (-2.5, -1.0, 0.0, 0.0, 0.0, 0.0, -1.0)
     sharpness: float = 2.0
     """The power to which the grid's posterior is raised: 1 averages, and infinity maximises."""
+    cancelling: bool = True
+    """Whether a term's atoms may cancel what larger terms hold of them, whatever its own prior."""
     updates: tuple[int, int] = (3, 10)
     """The fewest and the most updates of the priors in a round."""
 
@@ -73,7 +78,7 @@ class Config:
 
     # The decomposition
     longest_heads: tuple[int, int] = (16, 24)
-    """The most atoms of a numeric main effect, and of a pair, that larger terms are projected on."""
+    """The most atoms to project on, of a numeric main effect and of a pair."""
     shortest_heads: tuple[int, int] = (2, 1)
     rows_per_head_atom: float = 20.0
     """With fewer, two inputs' rough functions nearly coincide on the sample and nowhere else."""

@@ -27,7 +27,7 @@ from .proposal import Proposals
 from .regression.links import Target, Working
 from .regression.posterior import Posterior, solve
 from .regression.refit import Problem, Refit
-from .regression.selection import prune, weigh
+from .regression.selection import Evidence, prune, weigh
 from .regression.validation import Predictions, centred, validate
 from .rounds import State, pose, search
 
@@ -95,12 +95,12 @@ def _as_atoms(terms: Array) -> Atoms:
     return Atoms(terms, terms, jnp.where(terms[:, 0] >= 0, slots, -1), slots)
 
 
-def _judge(config: Config, contest: Contest, atoms: Atoms, like: Posterior) -> tuple[Array, Array]:
+def _judge(config: Config, contest: Contest, atoms: Atoms, like: Posterior) -> Evidence:
     model = solve(
         atoms, contest.moments, contest.log_variance, contest.size, like.noise, like.ridge
     )
-    evidence, rivals = weigh(config, model, len(atoms.owner), contest.size)
-    return evidence - contest.handicap, rivals
+    found = weigh(config, model, len(atoms.owner), contest.size)
+    return replace(found, occam=found.occam + contest.handicap)
 
 
 @stage(static=1)
@@ -108,7 +108,7 @@ def _solve_candidates(
     config: Config, problem: Problem, fit: Refit, noise: Array
 ) -> tuple[Posterior, Contest]:
     """The priors are not learnt again, since that would silence every term that has a stand-in."""
-    moments, size, count = problem.moments, problem.size, len(fit.terms)
+    moments, size, count = problem.moments, fit.size, len(fit.terms)
     # Near copies make the system worse than the one for which the ridge was found.
     model = solve(fit.model.atoms, moments, fit.log_variance, size, noise, 4 * fit.model.ridge)
     own = membership(model.atoms.owner, count, size) * model.coefficients[None]
@@ -120,11 +120,14 @@ def _solve_candidates(
         covariance=own @ moments.covariance @ own.T,
         cross=own @ moments.cross,
     )
-    evidence = weigh(config, model, count, size)[0]
+    evidence = weigh(config, model, count, size).given(1.0)
+    # With all its atoms' evidence as a first handicap, a term is judged to have the difference.
     contest = Contest(
         own, reduced, jnp.log(variance + noise / size), evidence, size, problem.possible
     )
-    return model, replace(contest, handicap=_judge(config, contest, _as_atoms(fit.terms), model)[0])
+    return model, replace(
+        contest, handicap=_judge(config, contest, _as_atoms(fit.terms), model).given(1.0)
+    )
 
 
 @stage(static=2)
@@ -162,7 +165,7 @@ def find_candidates(
     model, contest = run(_solve_candidates)(config, problem, refit, noise)
     terms, sample = refit.terms, data.sample.weighted(working.weights)
     validation, predictions = run(validate)(
-        sample, working.y, state.clusters, terms, model, problem.size
+        config, sample, working.y, state.clusters, terms, model, (data.size, refit.size)
     )
     pieces, head, found, heads = decompose_fit(run, plan, data, target, terms, model, reference)
     pieces = run(_short_pieces)(plan, run.slots_for(head), terms, pieces, head)
@@ -188,8 +191,10 @@ def _select(config: Config, candidates: Candidates, push: Array) -> Array:
 
     def step(state: tuple[Array, Atoms, Array]) -> tuple[Array, Atoms, Array]:
         terms, atoms, _ = state
-        evidence, rivals = _judge(config, contest, atoms, candidates.model)
-        return prune(config, terms, atoms, evidence / candidates.sandwich, rivals, contest.possible)
+        found = _judge(config, contest, atoms, candidates.model)
+        return prune(
+            config, terms, atoms, found.given(candidates.sandwich), found.rivals, contest.possible
+        )
 
     start = candidates.terms, _as_atoms(candidates.terms), jnp.array(True)
     return lax.while_loop(lambda state: state[2], step, start)[0][:, 0] >= 0

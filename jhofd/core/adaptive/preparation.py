@@ -54,7 +54,14 @@ def _fit_basis(plan: Plan, block: int, weights: Array, column: tuple[Array, ...]
     x, order_statistics, categorical = column
     size = plan.functions
     basis = fit_smooth_basis(
-        x, weights, order_statistics, categorical, splines=plan.splines, size=size, block=block
+        x,
+        weights,
+        order_statistics,
+        categorical,
+        splines=plan.splines,
+        size=size,
+        block=block,
+        shapes=plan.config.shapes,
     )
     if plan.family is None:
         return basis

@@ -105,18 +105,17 @@ def _joint_lines(
     gram, scores = given.gram[:count, :count], given.scores[:count]
     free = (lines.term[:, :1] != mains[None]).all(1) & (given.sandwich[:count] > 0)
     size /= divide(given.clustering[:count] @ free, free.sum().astype(dtype)).clip(1)
-    rows, penalties = (size - given.freedom - 1).clip(1), 1 / (SHARED_STRENGTHS * 1.0).astype(dtype)
+    rows, penalties = (size - 1).clip(1), 1 / (SHARED_STRENGTHS * 1.0).astype(dtype)
     best, explained, occam = jax.vmap(_forward, (None, None, None, 0))(
         gram, scores, free, penalties
     )
-    total = given.noise * rows / size
-    left = (1 - (explained - config.negligible).clip(0).cumsum(1) / total).clip(LEAST_LEFT)
+    left = (1 - (explained - config.negligible).clip(0).cumsum(1) / given.misfit).clip(LEAST_LEFT)
 
     k, held = np.arange(1, count + 1, dtype=dtype), (mains >= 0).sum().astype(dtype)
     rest = (possible[1] - held).clip(0)
 
     def log_prior(k: Leaf) -> Array:
-        return gammaln(held + k + 1) + gammaln((rest - k).clip(0) + 1)
+        return gammaln(k + 1) + gammaln((rest - k).clip(0) + 1)
 
     evidence = -rows * jnp.log(left) - occam.cumsum(1) + 2 * (log_prior(k) - log_prior(0))[None]
     evidence = jnp.where((k <= free.sum())[None], evidence, -jnp.inf)

@@ -19,7 +19,7 @@ from .proposal import Proposals, propose
 from .regression.links import Target, Working, first_working, next_working
 from .regression.posterior import Posterior
 from .regression.refit import Problem, Refit, settle
-from .regression.selection import Selection
+from .regression.selection import Evidence, Selection
 from .regression.validation import Predictions, Validation, validate
 from .shortlist import overlaps, shortlist
 
@@ -32,6 +32,7 @@ class Progress:
     busy: Leaf
     size: Leaf
     """The effective number of rows, once their clusters are allowed for."""
+    least_size: Leaf
     needed: Leaf
     """The most terms and atoms that a round has called for."""
 
@@ -86,7 +87,9 @@ def start(run: Runner, plan: Plan, data: Data, target: Target, clusters: Leaf | 
         evidence=np.zeros(slots, dtype),
     )
     model = replace(Posterior.empty(atoms, plan.order, dtype), noise=variance)
-    progress = Progress(np.zeros((), np.int32), np.array(True), data.size, np.zeros(2, np.int32))
+    progress = Progress(
+        np.zeros((), np.int32), np.array(True), data.size, data.size, np.zeros(2, np.int32)
+    )
     return State(selection, model, working, Predictions(nothing, nothing), clusters, progress)
 
 
@@ -149,12 +152,12 @@ def _pose(
         log_variance=admitted.selection.log_variance[source],
         level=zeros,
         decay=jnp.zeros(terms.shape, zeros.dtype),
-        evidence=zeros,
-        rivals=jnp.zeros((len(terms),) * 2, bool),
+        evidence=Evidence(zeros, zeros, zeros, jnp.zeros((len(terms),) * 2, bool)),
+        size=size,
         updates=jnp.int32(0),
         busy=jnp.array(True),
     )
-    return Problem(moments, log_frequency, working.noise_range, size, possible), fit
+    return Problem(moments, log_frequency, working.noise_range, possible), fit
 
 
 def pose(
@@ -178,25 +181,28 @@ def _conclude(
     basis: SmoothBasis,
     before: tuple[Array, Array, Progress],
     admitted: Admission,
-    after: tuple[Array, ...],
+    after: tuple,
     validation: Validation,
-    sizes: tuple[Array, Array],
+    drift: Array,
 ) -> tuple[Selection, Progress]:
     """Spread the learnt priors over the terms' menus, and decide whether to go on."""
-    config, (old_terms, old_noise, progress), (rows, drift) = plan.config, before, sizes
-    terms, pooled, level, decay, evidence, noise, owner = after
-    size = rows / validation.design_effect
+    config, (old_terms, old_noise, progress), size = plan.config, before, validation.size
+    terms, pooled, level, decay, evidence, noise, atoms, log_variance = after
+    held, owner = terms[:, 0] >= 0, atoms.owner
     log_frequency = menu_frequencies(plan, terms, basis)[0]
     learnt = level[:, None] - (decay[:, None] * log_frequency).sum(-1)
-    learnt = jnp.where(pooled[:, None], admitted.selection.log_variance, learnt)
+    # An atom that was left out of the refit cannot be larger than the residual.
+    learnt = jnp.where(pooled[:, None], -jnp.inf, learnt.clip(max=jnp.log(noise)))
+    learnt = learnt.at[jnp.where(owner >= 0, owner, len(terms)), atoms.entry].set(
+        log_variance, mode="drop"
+    )
     # The smoothest atom always stays, so that no term is left without one.
     learnt = learnt.at[:, 0].max(jnp.log(2 * config.least_strength * noise / size))
 
-    held = terms[:, 0] >= 0
     lower = 1 - (noise + config.negligible) / (old_noise + config.negligible)
     # A term that only replaces another counts if it fits better, so that two cannot take turns.
     grown = (held.sum() > (old_terms[:, 0] >= 0).sum()) | (lower > config.tolerance / 20)
-    resized = abs(jnp.log(size / progress.size)) > 20 * config.tolerance
+    resized = size < (1 - 20 * config.tolerance) * progress.least_size
     gained = (lower > config.tolerance) | (held & admitted.new).any() & grown
     needed = jnp.maximum(progress.needed, jnp.stack([admitted.terms, admitted.atoms]))
     fits = (needed <= np.array([len(terms), len(owner)])).all()
@@ -206,8 +212,8 @@ def _conclude(
         & fits
         & (rounds < config.most_rounds)
     )
-    selection = Selection(terms, learnt, pooled, evidence / validation.sandwich)
-    return selection, Progress(rounds, busy, size, needed)
+    selection = Selection(terms, learnt, pooled, evidence.given(validation.sandwich))
+    return selection, Progress(rounds, busy, size, jnp.minimum(size, progress.least_size), needed)
 
 
 @stage()
@@ -227,16 +233,14 @@ def advance(run: Runner, plan: Plan, data: Data, target: Target, state: State) -
         state = replace(state, working=working)
     admitted, problem, fit = pose(run, plan, data, state, proposals, noise)
     sample, y = data.sample.weighted(state.working.weights), state.working.y
-    unvalidated = Validation(np.ones(run.capacity.terms, dtype), np.ones((), dtype))
+    unvalidated = Validation(np.ones(run.capacity.terms, dtype), progress.size)
 
     # Validation reads all the rows, so it runs only once the moments alone prune nothing more.
     def check(last: _Validated) -> _Validated:
         fit = last.fit
         validation, predictions = run(validate)(
-            sample, y, state.clusters, fit.terms, fit.model, progress.size
+            config, sample, y, state.clusters, fit.terms, fit.model, (data.size, fit.size)
         )
-        if not config.sandwich:
-            validation = replace(validation, sandwich=unvalidated.sandwich)
         return _Validated(run(settle)(config, problem, fit, validation), validation, predictions)
 
     fit = run(settle)(config, problem, fit, unvalidated)
@@ -250,9 +254,18 @@ def advance(run: Runner, plan: Plan, data: Data, target: Target, state: State) -
         sample.basis,
         (state.selection.terms, state.model.noise, progress),
         admitted,
-        (fit.terms, fit.pooled, fit.level, fit.decay, fit.evidence, model.noise, model.atoms.owner),
+        (
+            fit.terms,
+            fit.pooled,
+            fit.level,
+            fit.decay,
+            fit.evidence,
+            model.noise,
+            model.atoms,
+            fit.log_variance,
+        ),
         done.validation,
-        (data.size, drift),
+        drift,
     )
     state = State(selection, model, state.working, done.predictions, state.clusters, progress)
     return run.after_round(state, trace)

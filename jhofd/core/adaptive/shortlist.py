@@ -72,8 +72,8 @@ class Overlaps:
     clustering: Leaf
     """The same by whole clusters, or one."""
     noise: Leaf
-    freedom: Leaf
-    """The model's degrees of freedom."""
+    misfit: Leaf
+    """The residual variance plus the model's penalty."""
 
 
 def roughness(config: Config, index: Leaf, like: Array) -> Array:
@@ -242,4 +242,5 @@ def overlaps(
     # What rounding leaves of an atom that the model already holds must not pass for a new one.
     ridge = 4 * model.ridge * (1 + (explained**2).sum(0))
     gram = gram - jnp.outer(mean, mean) - explained.T @ explained + jnp.diag(ridge)
-    return Overlaps(gram, scores, sandwich, clustering, model.noise, model.determined.sum())
+    misfit = sample.weights @ atoms.residual**2 + model.penalty @ model.coefficients**2
+    return Overlaps(gram, scores, sandwich, clustering, model.noise, misfit)

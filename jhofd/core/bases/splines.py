@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..arrays import divide, pytree, static
+from ..arrays import divide, pytree, rounding, static
 from ..blocks import sum_rows
 from ..factors import relative_eigen
 
@@ -18,6 +18,11 @@ SKETCH_SIZE = 257
 OVERHANG = 0.25
 # In half waves over the range: what counts as frequency 1, the frequency of a straight line.
 LINE_FREQUENCY = 0.7
+PARABOLA_FREQUENCY = 1.5
+# An input is skewed if its middle knot lies this share of the way from the middle to one end.
+SKEWED = 0.45
+# Past this kurtosis a parabola would rest on the outermost rows.
+MOST_KURTOSIS = 4.5
 
 
 @pytree
@@ -139,6 +144,42 @@ def _slopes(knots: Array, size: int) -> tuple[Array, Array]:
     return divide(1.0, spacing)[:, None] * differences, spacing
 
 
+def _with_second_shape(knots: Array, covariance: Array, roughness: Array) -> Array:
+    """Make one more shape than the line a function of the basis, exactly.
+
+    With light tails it is the parabola, which the pure interaction of correlated inputs needs.
+    For a skewed input it is the log that makes the range symmetric, and it comes before the line.
+    """
+    a, b, c = (jnp.pad(knots[k : k - 4], (0, len(covariance) + 4 - len(knots))) for k in (1, 2, 3))
+    low, high, middle = (
+        knots[3],
+        knots[-4],
+        (knots[len(knots) // 2] + knots[~(len(knots) // 2)]) / 2,
+    )
+    # Marsden's identity gives the coefficients of x and of its square.
+    line, square = (a + b + c) / 3, (a * b + a * c + b * c) / 3
+    skewed = abs(high + low - 2 * middle) > SKEWED * (high - low)
+    bend = divide(high + low - 2 * middle, (high - middle) * (middle - low))
+    nearest = jnp.minimum(1 + bend * (low - middle), 1 + bend * (high - middle))
+    log = jnp.log((1 + bend * (line - middle)).clip(nearest / 2).clip(rounding(line)))
+
+    first, second = jnp.where(skewed, log, line), jnp.where(skewed, line, square)
+    variance = first @ covariance @ first
+    second -= divide(first @ covariance @ second, variance) * first
+    left = second @ covariance @ second
+    light = (left < (MOST_KURTOSIS - 1) * variance**2) & (
+        left > rounding(left) ** 0.5 * variance**2
+    )
+    shape = jnp.where(skewed, log, square)
+    pull, along = roughness @ shape, covariance @ second
+    freed = roughness - divide(jnp.outer(pull, pull), shape @ pull)
+    # Half the roughness of frequency 1 orders the line after the log, and costs it no prior.
+    own = jnp.where(skewed, 0.5, (PARABOLA_FREQUENCY / LINE_FREQUENCY) ** 4)
+    freed += own * divide(jnp.outer(along, along), left)
+    distinct = left > rounding(left) ** 0.5 * (line @ covariance @ line)
+    return jnp.where(jnp.where(skewed, distinct, light), freed, roughness)
+
+
 def fit_smooth_basis(
     x: Array,
     weights: Array,
@@ -148,12 +189,13 @@ def fit_smooth_basis(
     splines: int,
     size: int,
     block: int,
+    shapes: bool = False,
 ) -> SmoothBasis:
     """Rotate the raw functions to be orthonormal on the sample and ordered by roughness.
 
     `x` and `weights` are (n,), and the weights sum to one. `size` is the number of splines or of
     categories, whichever is larger; a missing value needs one more than the splines.
-    Rows are read `block` at a time.
+    Rows are read `block` at a time. With `shapes`, a parabola or a log is among the functions.
     """
     knots = _knots(order_statistics, splines)
 
@@ -176,6 +218,12 @@ def fit_smooth_basis(
     intervals = splines - 3
     roughness = bends.T @ bends * ((intervals / np.pi / LINE_FREQUENCY) ** 4 / intervals)
     identity = jnp.eye(size, dtype=x.dtype)
+    if shapes:
+        present = jnp.where(np.arange(size) < splines, mean, 0)
+        observed = gram * (np.arange(size) < splines)[None] - divide(
+            jnp.outer(present, present), present.sum()
+        )
+        roughness = _with_second_shape(knots, divide(observed, present.sum()), roughness)
     roughness += identity * (jnp.arange(size) > splines)[None]
     if size > splines:
         gaps = mean[splines]

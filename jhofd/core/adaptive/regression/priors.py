@@ -12,20 +12,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ...arrays import membership
+from ...arrays import divide, membership
 from ...config import Config
+from ...dictionary.terms import strictly_within
 from .posterior import Posterior
 
 
 def prior_learner(
     config: Config, information: Array, log_frequency: Array, ridge: Array, terms: int, size: Array
-) -> Callable[[Posterior], tuple[Array, Array]]:
+) -> Callable[[Posterior, Array], tuple[Array, Array]]:
     """Make the map from a fit to each term's level and decays, averaged over the grid.
 
     `information` (atoms,) holds the atoms' variances, and `log_frequency` (atoms, order) their
     factors'. The likelihood is taken atom by atom, with the true slope at the present prior. That
     is exact for orthogonal atoms, and MacKay's cautious update for atoms that can stand in for
-    each other.
+    each other. Each atom has a `say` from 0 to 1.
     """
     dtype, order = size.dtype, log_frequency.shape[1]
     shapes = np.array(list(itertools.product(range(len(config.decays)), repeat=order)))
@@ -37,14 +38,32 @@ def prior_learner(
     spread = 1 + strength * information[:, None]
     complexity, misfit = jnp.log(spread), 1 / spread
 
-    def learn(model: Posterior) -> tuple[Array, Array]:
+    def learn(model: Posterior, say: Array) -> tuple[Array, Array]:
         undo_shrinkage = 1 + model.penalty / information
         price = model.determined * undo_shrinkage
         signal = size / model.noise * information * (model.coefficients * undo_shrinkage) ** 2
-        sums = membership(model.atoms.owner, terms, size)
+        sums = membership(model.atoms.owner, terms, size) * say[None]
         cost = (sums * price[None]) @ complexity + (sums * signal[None]) @ misfit
         chance = jax.nn.softmax(config.sharpness * (log_prior[None] - cost / 2))
         chance = chance.reshape(terms, len(decays), len(levels))
         return chance.sum(1) @ levels + jnp.log(model.noise / size), chance.sum(2) @ decays
 
     return learn
+
+
+def cancelling_variance(
+    config: Config, terms: Array, model: Posterior, covariance: Array, size: Array
+) -> Array:
+    """The prior variance that each atom needs in order to cancel its part of larger terms.
+
+    A pure interaction of correlated inputs is a product less large functions of each. Under their
+    own smooth priors those would cost more evidence than the interaction brings. So they get the
+    variance that the data ask for (Tipping, 2001), up to the size of that part.
+    """
+    owner, coefficients = model.atoms.owner, model.coefficients
+    own = membership(owner, len(terms), size) * coefficients[None]
+    on_atoms, larger = own @ covariance, strictly_within(terms)[:, owner]
+    part = jnp.where(larger, on_atoms, 0).sum(0) ** 2
+    by_chance = (on_atoms * own).sum(1) @ larger.astype(size.dtype) / size
+    most = (part - 2 * config.strong_evidence * by_chance).clip(0)
+    return jnp.minimum(divide(coefficients**2, model.determined), most)

@@ -11,8 +11,8 @@ from ...config import Config
 from ...dictionary.sample import Moments
 from ...stages import stage
 from .posterior import Posterior, noise_variance, solve
-from .priors import prior_learner
-from .selection import prune, weigh
+from .priors import cancelling_variance, prior_learner
+from .selection import Evidence, prune, weigh
 from .validation import Validation
 
 # A factorisation that fails is tried again with a ridge so many times as large.
@@ -27,8 +27,6 @@ class Problem:
     log_frequency: Leaf
     """(atoms, order): of each atom's factors."""
     noise_range: Leaf
-    size: Leaf
-    """The effective number of rows."""
     possible: Leaf
 
 
@@ -43,8 +41,9 @@ class Refit:
     """(atoms,), from each term's `level` and `decay`."""
     level: Leaf
     decay: Leaf
-    evidence: Leaf
-    rivals: Leaf
+    evidence: Evidence
+    size: Leaf
+    """The effective number of rows."""
     updates: Leaf
     busy: Leaf
     """Whether the model is new, and so waits to be validated."""
@@ -54,16 +53,19 @@ class Refit:
 def settle(config: Config, problem: Problem, fit: Refit, validation: Validation) -> Refit:
     """Prune a validated fit, and update it until no term fails. A fit with no updates starts."""
     count, moments, log_frequency = len(fit.terms), problem.moments, problem.log_frequency
-    size, (fewest, most) = problem.size, config.updates
+    # Rows that prove to be worth less than was assumed call for a new fit, before any term is judged.
+    overrated = validation.size < (1 - 20 * config.tolerance) * fit.size
+    size, (fewest, most) = jnp.where(overrated, validation.size, fit.size), config.updates
+    fit = replace(fit, size=size, updates=jnp.where(overrated, 0, fit.updates))
     information = moments.covariance.diagonal()
     learn = prior_learner(config, information, log_frequency, fit.model.ridge, count, size)
 
     def pruned(fit: Refit) -> Refit:
-        evidence = fit.evidence / validation.sandwich
+        evidence = fit.evidence.given(jnp.where(overrated, 1, validation.sandwich))
         dense = jnp.where(fit.pooled, evidence, 0).sum() > -config.strong_evidence
         evidence = jnp.where(fit.pooled & dense | (fit.updates < min(2, fewest)), jnp.inf, evidence)
         terms, atoms, dropped = prune(
-            config, fit.terms, fit.model.atoms, evidence, fit.rivals, problem.possible
+            config, fit.terms, fit.model.atoms, evidence, fit.evidence.rivals, problem.possible
         )
         return replace(
             fit,
@@ -76,11 +78,15 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
     def update(last: Refit) -> Refit:
         before, owner = last.model, last.model.atoms.owner
         model = solve(before.atoms, moments, last.log_variance, size, before.noise, before.ridge)
-        level, decay = learn(model)
-        evidence, rivals = weigh(config, model, count, size)
+        extra = (
+            cancelling_variance(config, last.terms, model, moments.covariance, size)
+            * config.cancelling
+        )
+        level, decay = learn(model, (1 - extra * jnp.exp(-last.log_variance)).clip(0) ** 2)
+        evidence = weigh(config, model, count, size)
         noise = noise_variance(model, moments, size).clip(*problem.noise_range)
         moving = jnp.abs(jnp.log(noise / before.noise)) > 2 * config.tolerance
-        learnt = level[owner] - (decay[owner] * log_frequency).sum(1)
+        learnt = jnp.logaddexp(level[owner] - (decay[owner] * log_frequency).sum(1), jnp.log(extra))
         moved = replace(
             last,
             model=replace(model, noise=noise),
@@ -88,13 +94,12 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
             level=level,
             decay=decay,
             evidence=evidence,
-            rivals=rivals,
             updates=last.updates + 1,
             busy=last.updates + 1 < jnp.where(moving, most, fewest),
         )
         stiffer = replace(before, ridge=RIDGE_GROWTH * before.ridge)
         retry = replace(last, model=stiffer, busy=before.ridge < 1)
-        sound = jnp.isfinite(evidence.sum() + level.sum())
+        sound = jnp.isfinite(evidence.fit.sum() + level.sum())
         return jax.tree.map(lambda a, b: jnp.where(sound, a, b), pruned(moved), retry)
 
     first = pruned(replace(fit, busy=fit.updates == 0))

@@ -29,6 +29,24 @@ class Selection:
     evidence: Leaf
 
 
+@pytree
+class Evidence:
+    """For each term given the others, if every row were as noisy as the average one."""
+
+    fit: Leaf
+    occam: Leaf
+    """Twice the log of the Occam factor, which the fit must make up for."""
+    freedom: Leaf
+    rivals: Leaf
+    """(terms, terms): whether one can replace the other."""
+
+    def given(self, sandwich: Leaf) -> Array:
+        """The evidence if each term's own rows are so many times as noisy."""
+        # More noise leaves each prior less to learn, but a degree of freedom always costs one.
+        occam = self.occam - self.freedom * jnp.log(sandwich)
+        return self.fit / sandwich - jnp.maximum(occam, jnp.minimum(self.occam, self.freedom))
+
+
 def thresholds(config: Config, terms: Array, possible: Array, joining: int = 0) -> Array:
     """The evidence that a term of order 0, 1, ... must bring.
 
@@ -40,8 +58,8 @@ def thresholds(config: Config, terms: Array, possible: Array, joining: int = 0) 
     return 2 * jnp.log(odds.clip(1)) + config.extra_threshold
 
 
-def weigh(config: Config, model: Posterior, terms: int, size: Array) -> tuple[Array, Array]:
-    """Each term's evidence given the others, by the Savage-Dickey ratio, and which are rivals."""
+def weigh(config: Config, model: Posterior, terms: int, size: Array) -> Evidence:
+    """Weigh the terms by the Savage-Dickey ratio."""
     owner = model.atoms.owner
     scaled = model.root * jnp.sqrt(model.penalty)[None]
     shrink = scaled.T @ scaled  # posterior over prior covariance
@@ -51,7 +69,8 @@ def weigh(config: Config, model: Posterior, terms: int, size: Array) -> tuple[Ar
     sums = membership(owner, terms, size)
     fit = size / model.noise * (sums @ whitened**2 - config.negligible)
     relative = divide(sums, shrink.diagonal()[None])
-    return fit + 2 * sums @ jnp.log(pivots), relative @ shrink**2 @ relative.T > config.rivalry
+    rivals = relative @ shrink**2 @ relative.T > config.rivalry
+    return Evidence(fit, -2 * sums @ jnp.log(pivots), sums @ (1 - shrink.diagonal()), rivals)
 
 
 def prune(

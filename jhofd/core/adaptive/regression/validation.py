@@ -2,9 +2,11 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from ...arrays import Leaf, divide, membership, pytree
+from ...config import Config
 from ...dictionary.sample import Sample
 from ...stages import stage
 from .posterior import Posterior
@@ -13,6 +15,7 @@ from .posterior import Posterior
 GROUPS = 256
 # Few directions of a cluster have much leverage, so conjugate gradients need few steps.
 CONJUGATE_STEPS = 6
+MOST_LOG_VARIANCE = 7.0
 LEAST_LEFT = 1e-3  # of one less the leverage
 
 
@@ -25,8 +28,8 @@ class Validation:
 
     It is large for a term that rests on an outlier, or on rows that are noisier than the rest.
     """
-    design_effect: Leaf
-    """How many rows are worth one independent row."""
+    size: Leaf
+    """The number of independent rows that the rows are worth."""
 
 
 @pytree
@@ -80,11 +83,39 @@ def _leave_groups_out(
     return e, ((pulls(e) @ model.root.T) ** 2).sum()
 
 
-@stage()
+def _variance_function(config: Config, sample: Sample, error: Array, size: Array) -> Array:
+    """Each row's noise variance, log-linear in the inputs that clearly change it (Harvey, 1976).
+
+    The few noisiest rows may happen to agree, and then their own residuals hide their noise.
+    """
+    w, p = sample.weights, len(sample.X)
+    square = error**2
+    log = jnp.log(square + config.tolerance**2 * (w @ square))
+    log -= w @ log
+    slopes = sample.main_scores(log)[:, 1]
+    clear = size * slopes**2 > (2 * np.log(p) + config.strong_evidence) * (w @ log**2)
+    slopes = jnp.where(clear, slopes, 0)
+    index = sample.map(lambda rows: slopes @ rows.functions(2)[:, 1], sample.cost(p, 2))
+    index *= divide(w @ (index * log), w @ index**2)
+    shape = jnp.exp(index.clip(-MOST_LOG_VARIANCE, MOST_LOG_VARIANCE))
+    return shape * (w @ (square / shape)) * clear.any()
+
+
+@stage(static=1)
 def validate(
-    sample: Sample, y: Array, clusters: Array | None, terms: Array, model: Posterior, size: Array
+    config: Config,
+    sample: Sample,
+    y: Array,
+    clusters: Array | None,
+    terms: Array,
+    model: Posterior,
+    sizes: tuple[Array, Array],
 ) -> tuple[Validation, Predictions]:
-    """Leave out each row, or each cluster, of a fit that counted its rows as `size`."""
+    """Leave out each row, or each cluster, of a fit.
+
+    `sizes` holds what the rows would be worth if independent, and what the fit took them for.
+    """
+    (rows_worth, size), whole = sizes, sample
     sample, cost = sample.for_terms(terms), 2 * sample.design_cost(model.atoms)
     w, design_effect = sample.weights, jnp.ones((), y.dtype)
 
@@ -108,15 +139,21 @@ def validate(
     directions = model.solve(membership(model.atoms.owner, len(terms), y) * pull[None])
     directions = divide(directions, abs(directions).max(1, keepdims=True))
 
-    def spread(rows: Sample, e: Array, *cluster: Array) -> tuple[Array, Array, Array]:
-        own = directions @ centred(rows, model)
-        scores = own * (rows.weights * e)[None]
-        grouped = by_group(scores, *cluster) if cluster else scores[:0, :0]
-        return (scores**2).sum(1), own**2 @ rows.weights, grouped
+    def spread(rows: Sample, e: Array, variance: Array, *cluster: Array) -> tuple[Array, ...]:
+        own, w = directions @ centred(rows, model), rows.weights
+        grouped = by_group(own * (w * e)[None], *cluster) if cluster else own[:0, :0]
+        return jnp.stack([w, (w * e) ** 2, w**2 * variance]) @ own.T**2, own**4 @ w**2, grouped
 
-    sandwich, usual, grouped = sample.sum(spread, cost, error, *[clusters] * (clusters is not None))
+    variance = _variance_function(config, whole, error, size)
+    given = [error, variance, *[clusters] * (clusters is not None)]
+    (usual, observed, modelled), fourth, grouped = sample.sum(spread, cost, *given)
+    # Under even noise a sandwich varies by this much, so only what it has beyond that counts.
+    by_chance = model.noise / size * jnp.sqrt(2 * fourth)
+    sandwich = jnp.maximum(observed - by_chance, modelled)
     if clusters is not None:
         sandwich = jnp.maximum(sandwich, (grouped**2).sum(0))
     # A term that varies within clusters is known as well as if the rows were independent.
-    ratio = divide(size * sandwich, model.noise * usual).clip((size * (w @ w)).clip(max=1))
-    return Validation(ratio, design_effect), Predictions(fitted, y - error)
+    ratio = divide(size * sandwich * config.sandwich, model.noise * usual).clip(size / rows_worth)
+    # An empty model says nothing of how its terms' rows depend on each other.
+    size = jnp.where((terms >= 0).any(), rows_worth / design_effect, size)
+    return Validation(ratio, size), Predictions(fitted, y - error)
