@@ -9,7 +9,7 @@ import numpy as np
 
 from ._data.columns import as_table
 from ._data.measure import Measure
-from ._data.options import seed_number, whole_number
+from ._data.options import one_of, seed_number, whole_number
 from ._data.table import Table, make_table, read_reference
 from ._fitting.job import Job
 from ._fitting.outputs import finished, fit_outputs
@@ -41,6 +41,7 @@ def fit(
     exclude: Iterable[Sequence[Input]] | None = None,
     missing: str = "auto",
     infinite: str = "raise",
+    surrogate: str = "auto",
     basis: Basis | None = None,
     config: Config = Config(),  # noqa: B008
     progress: bool = True,
@@ -66,6 +67,8 @@ def fit(
             them, so that "missing" is a value of the input; "auto", which drops them while that
             costs under 5% of the rows and keeps them otherwise; or "raise" an error.
         infinite: "raise" an error for an infinite output, or "drop" its row as a failed run.
+        surrogate: "auto" also weighs links, transforms and kernels where they can win; "splines"
+            keeps to the sparse expansion of y itself.
         basis: the functions of each numeric input, smoothest first, in place of the splines.
         config: the estimator's settings.
         progress: whether a long fit shows a progress bar.
@@ -88,6 +91,7 @@ def fit(
         whole_number("bootstrap, unless it is 0,", bootstrap, FEWEST_REPLICATES, MOST_REPLICATES)
     if order == 1 and pairs is not None:
         raise ValueError("pairs cannot be given with order=1: use order=2")
+    one_of("surrogate", surrogate, ("auto", "splines"))
     if not isinstance(config, Config):
         raise ValueError(f"config must be a jhofd.Config, not {config!r}")
     if basis is not None and not (hasattr(basis, "adapt") and hasattr(basis, "functions")):
@@ -117,7 +121,7 @@ def fit(
     given = None if pairs is None else _pairs(table, pairs, "pairs")
     barred = set() if exclude is None else _pairs(table, exclude, "exclude")
 
-    job = Job(table, Settings(order, given, barred, basis, config), measure, law, seed)
+    job = Job(table, Settings(order, given, barred, basis, config, surrogate), measure, law, seed)
     outcomes = fit_outputs(job, progress)
 
     def result(job: Job) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 FEWEST_CLUSTERS = 8
 # A pattern counts if it links this share of the rows, and so many times more than chance does.
 LEAST_LINKED, BEYOND_CHANCE = 0.02, 4
+LEAST_IN_DESIGN = 0.25
 GLANCED_ROWS, GLANCED_INPUTS = 1 << 15, 16
 # A series has neighbouring rows that are this much more alike than rows further apart.
 LEAST_MEMORY = 0.3
@@ -87,7 +88,8 @@ def find_clusters(
         some = table[:, :GLANCED_ROWS]
         glance, n = number(some), some.shape[1]
         count = glance.max() + 1
-        if n - count < LEAST_LINKED * n or np.bincount(glance).max() > n / FEWEST_CLUSTERS:
+        least = LEAST_IN_DESIGN if cause == DESIGN else LEAST_LINKED
+        if n - count < least * n or np.bincount(glance).max() > n / FEWEST_CLUSTERS:
             continue
         # Inputs of few values meet again by themselves, the more often if they are dependent.
         continuous = 2 * (np.diff(np.sort(some)) > 0).sum(1).max() >= count

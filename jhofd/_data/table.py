@@ -34,6 +34,8 @@ class Table:
     constant: tuple[int, ...]
     Y: np.ndarray
     """(outputs, n), each with mean zero and variance one, or all zero if it is constant."""
+    y: np.ndarray
+    """The same in float64 and the user's units."""
     outputs: tuple[str, ...]
     y_mean: np.ndarray
     y_scale: np.ndarray
@@ -195,6 +197,7 @@ def make_table(
         sources=groups,
         constant=tuple(np.flatnonzero(~usable).tolist()),
         Y=Y,
+        y=outputs.values,
         outputs=outputs.names,
         y_mean=y_mean,
         y_scale=y_scale,

@@ -12,11 +12,10 @@ from .._data.ties import merged
 from .._results.model import Model
 from .._results.summary import listing
 from .._runtime.driver import Outcome
+from .links import POOR_FIT, SKEWED
 
-POOR_FIT = 0.8
 # A share of the variance that is worth a remark.
 NOTABLE = 0.05
-SKEWED = 2.0
 PROBED_INPUTS, PROBED_ROWS = 12, 5000
 MOST_NEAR_TIES = 5
 
@@ -80,7 +79,7 @@ def _remedies(table: Table, output: int, outcome: Outcome, model: Model) -> Iter
     if order < 3 and _higher_order(table, residual[: len(y)], order, model):
         yield f"The residuals show interactions of {order + 1} inputs: try order={order + 1}."
     positive = table.y_mean[output] + table.y_scale[output] * y.min() > 0
-    if positive and w @ y**3 > SKEWED:
+    if positive and not outcome.target.link and w @ y**3 > SKEWED:
         yield "The output is positive and very skewed: its log may be explained far better."
     if model.detection_limit > NOTABLE:
         yield f"An index under {model.detection_limit:.2f} can go unseen: more rows would help."

@@ -1,6 +1,6 @@
 """One call of `fit`: its table and options, and the models of any targets on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from .._results.model import Model
 from .._runtime.bootstrap import run_bootstrap
 from .._runtime.driver import Driver, Outcome, Settings
 from .._runtime.integrals.copula import Copula
+from ..core.adaptive.planning import Pair
 from ..core.adaptive.preparation import standardise_outputs
 from ..core.bases.splines import sketch
 from .assembly import Units, assemble, assemble_bootstrap, candidate_layout
@@ -57,20 +58,30 @@ class Job:
         runs = as_given(table.encoding, table.X[table.inputs] * (table.inputs >= 0)[:, None])
         return self.law.tabulated(table.encoding), self.law.mismatches(runs)
 
-    @cached_property
-    def _on_measure(self) -> Driver:
-        if not self.measure.is_reference:
-            return self.driver
-        X, weights = self.measure.X, self.measure.weights
+    def _on_measure(self, columns: np.ndarray | None) -> Driver:
+        """The measure's rows on the device, with only the inputs behind these columns."""
+        table, settings, measure = self.table, self.settings, self.measure
+        kept = (
+            np.arange(len(table.X))
+            if columns is None or not len(columns)
+            else np.unique(table.inputs[columns])
+        )
+        X, place = measure.X[kept], {i: k for k, i in enumerate(kept.tolist())}
+
+        def moved(pairs: Collection[Pair]) -> set[Pair]:
+            return {(place[i], place[j]) for i, j in pairs if i in place and j in place}
+
         rows = replace(
-            self.table,
+            table,
             X=X,
-            sketches=sketch(np.sort(X)),
-            Y=weights[None],
-            weights=weights,
+            sketches=np.nan_to_num(sketch(np.sort(X))),
+            sources=[table.sources[i] for i in kept],
+            Y=measure.weights[None],
+            weights=measure.weights,
             clusters=None,
         )
-        return Driver(rows, self.settings, None)
+        pairs = None if settings.pairs is None else moved(settings.pairs)
+        return Driver(rows, settings._replace(pairs=pairs, excluded=moved(settings.excluded)), None)
 
     def units(self, output: int, outcome: Outcome) -> Units:
         """What turns the target back into the output, or into its value on the link's scale."""
@@ -126,13 +137,14 @@ class Job:
         noise: float = 0.0,
         draws: np.ndarray | None = None,
         numbers: np.ndarray | None = None,
+        columns: np.ndarray | None = None,
     ) -> Model:
         """`model`, with the components and indices of a surrogate's `values` on the measure's rows.
 
         The output's variance is theirs plus `noise`. Their `draws`, (replicates, rows), give a
-        bootstrap, whose replicates have these `numbers`.
+        bootstrap, whose replicates have these `numbers`. The values depend only on `columns`.
         """
-        driver, measure = self._on_measure, self.measure
+        driver, measure = self._on_measure(columns), self.measure
         (y,), (mean,), (scale,) = standardise_outputs(
             np.asarray(values, float)[None], measure.weights.astype(float)
         )

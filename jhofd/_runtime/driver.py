@@ -41,6 +41,7 @@ class Settings(NamedTuple):
     excluded: Collection[Pair]
     basis: Basis | None
     config: Config
+    surrogate: str
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,9 @@ def decomposed(
     assert model.measure is not None
     values = emulator.values(rows_of(model.measure, emulator.columns))
     noise = float(emulator.noise.spread(values) ** 2 @ model.measure.weights)
-    return with_emulator(decompose(model, values, noise, draws, numbers), emulator, values)
+    return with_emulator(
+        decompose(model, values, noise, draws, numbers, emulator.columns), emulator, values
+    )
 
 
 def under_law(model: Model, copula: Copula, mismatches: Iterable[str]) -> Model:
@@ -77,6 +79,7 @@ def from_link(
     transform, noise = {
         "logit": (Logit(), Noise("yes-or-no")),
         "log": (Power(), Noise("count", dispersion**0.5, power=0.5)),
+        "gamma": (Power(), Noise("normal", dispersion**0.5, power=1.0)),
     }[link]
     emulator = Emulator((replace(linked.function.members[0], transform=transform),), noise)
     model = replace(linked, r2=r2, link=linked)

@@ -40,6 +40,11 @@ def _piece(size: int, most: int) -> int:
     return next(d for d in range(max(1, min(size, most)), 0, -1) if size % d == 0)
 
 
+def _block_size(n: int, most: int) -> int:
+    # A loop over a small table's few blocks would cost more to compile than it saves.
+    return n if n <= min(4 * most, LONGEST_SUM // 2) else _piece(n, min(most, LONGEST_SUM))
+
+
 def _block(rows: T, start: Array, size: int) -> T:
     return jax.tree.map(lambda leaf: lax.dynamic_slice_in_dim(leaf, start, size, -1), rows)
 
@@ -47,7 +52,7 @@ def _block(rows: T, start: Array, size: int) -> T:
 def sum_rows(function: Callable[[Any], T], rows: Any, most: int) -> T:
     """Sum `function` over blocks of at most `most` rows, the last axis of every leaf."""
     n = jax.tree.leaves(rows)[0].shape[-1]
-    size = _piece(n, min(most, LONGEST_SUM))
+    size = _block_size(n, most)
     if size == n:
         return function(rows)
     traced = jax.jit(function)
@@ -66,7 +71,7 @@ def sum_rows(function: Callable[[Any], T], rows: Any, most: int) -> T:
 def map_rows(function: Callable[[Any], T], rows: Any, most: int) -> T:
     """Apply `function` to blocks of at most `most` rows, and join the results' last axes."""
     n = jax.tree.leaves(rows)[0].shape[-1]
-    size = _piece(n, min(most, LONGEST_SUM))
+    size = _block_size(n, most)
     if size == n:
         return function(rows)
     parts = lax.map(lambda start: function(_block(rows, start, size)), jnp.arange(0, n, size))

@@ -99,7 +99,7 @@ def _judge(config: Config, contest: Contest, atoms: Atoms, like: Posterior) -> E
     model = solve(
         atoms, contest.moments, contest.log_variance, contest.size, like.noise, like.ridge
     )
-    found = weigh(config, model, len(atoms.owner), contest.size)
+    found = weigh(config, model, jnp.zeros(len(atoms.owner), bool), contest.size)
     return replace(found, occam=found.occam + contest.handicap)
 
 
@@ -120,7 +120,7 @@ def _solve_candidates(
         covariance=own @ moments.covariance @ own.T,
         cross=own @ moments.cross,
     )
-    evidence = weigh(config, model, count, size).given(1.0)
+    evidence = weigh(config, model, jnp.zeros(count, bool), size).given(1.0)
     # With all its atoms' evidence as a first handicap, a term is judged to have the difference.
     contest = Contest(
         own, reduced, jnp.log(variance + noise / size), evidence, size, problem.possible
@@ -163,9 +163,9 @@ def find_candidates(
     )
     admitted, problem, refit = pose(run, plan, data, state, proposals, noise)
     model, contest = run(_solve_candidates)(config, problem, refit, noise)
-    terms, sample = refit.terms, data.sample.weighted(working.weights)
+    terms = refit.terms
     validation, predictions = run(validate)(
-        config, sample, working.y, state.clusters, terms, model, (data.size, refit.size)
+        config, data.sample, working, state.clusters, terms, model, (data.size, refit.size)
     )
     pieces, head, found, heads = decompose_fit(run, plan, data, target, terms, model, reference)
     pieces = run(_short_pieces)(plan, run.slots_for(head), terms, pieces, head)

@@ -103,7 +103,7 @@ def _joint_lines(
     count, dtype = len(lines.term), size.dtype
     mains = jnp.where(orders(terms) == 1, terms[:, 0], -1)
     gram, scores = given.gram[:count, :count], given.scores[:count]
-    free = (lines.term[:, :1] != mains[None]).all(1) & (given.sandwich[:count] > 0)
+    free = (lines.term[:, :1] != mains[None]).all(1) & (scores != 0)
     size /= divide(given.clustering[:count] @ free, free.sum().astype(dtype)).clip(1)
     rows, penalties = (size - 1).clip(1), 1 / (SHARED_STRENGTHS * 1.0).astype(dtype)
     best, explained, occam = jax.vmap(_forward, (None, None, None, 0))(
@@ -114,15 +114,24 @@ def _joint_lines(
     k, held = np.arange(1, count + 1, dtype=dtype), (mains >= 0).sum().astype(dtype)
     rest = (possible[1] - held).clip(0)
 
+    def deviance(share: Leaf) -> Array:
+        noise = (share * given.misfit).clip(*given.noise_range)
+        return share * given.misfit / noise + jnp.log(noise)
+
     def log_prior(k: Leaf) -> Array:
         return gammaln(k + 1) + gammaln((rest - k).clip(0) + 1)
 
-    evidence = -rows * jnp.log(left) - occam.cumsum(1) + 2 * (log_prior(k) - log_prior(0))[None]
+    evidence = (
+        rows * (deviance(1.0) - deviance(left))
+        - occam.cumsum(1)
+        + 2 * (log_prior(k) - log_prior(0))[None]
+    )
     evidence = jnp.where((k <= free.sum())[None], evidence, -jnp.inf)
     at = strength, last = jnp.unravel_index(evidence.argmax(), evidence.shape)
     # A single line is for boosting to propose.
     joint = (evidence[at] > 2 * config.strong_evidence) & (last > 0)
-    noise, taken = given.noise * jnp.where(joint, left[at], 1), joint & (k <= last + 1)
+    noise = jnp.where(joint, (given.misfit * left[at]).clip(*given.noise_range), given.noise)
+    taken = joint & (k <= last + 1)
 
     # Lines that would mostly fail one by one, yet beat every sparse choice, are kept together.
     sparse = jnp.where((2 * k <= free.sum())[None], evidence, 0).max()
@@ -149,6 +158,7 @@ def propose(
     """
     term, order, contrast = listing.term, orders(listing.term), listing.partner >= 0
     threshold = thresholds(config, terms, possible, joining=1) + config.entry_margin
+    threshold = jnp.where(given.lines_only & config.joint_lines, 2 * size, threshold)
     # Products of unbounded inputs rest on few rows. The refit's validation has the last word.
     uneven = jnp.where(order > 1, given.sandwich.clip(1, config.most_sandwich_ratio + 1), 1)
     entry = leniency * threshold[order] * (1 + contrast) + roughness(config, listing.index, size)

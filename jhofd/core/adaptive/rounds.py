@@ -102,11 +102,10 @@ def search(
     atoms, best_pairs = run(shortlist)(
         plan, data, working, state.predictions.fitted, model.noise, held if screening else None
     )
-    sample = data.sample.weighted(working.weights)
-    given = run(overlaps)(sample, state.clusters, atoms, model, data.size)
+    given = run(overlaps)(data.sample, working, state.clusters, atoms, model, data.size)
     proposals, path, noise = run(propose)(
         plan.config,
-        sample.X.shape[0],
+        data.sample.X.shape[0],
         atoms.listing,
         given,
         held.terms,
@@ -218,7 +217,7 @@ def _conclude(
 
 @stage()
 def _drift(working: Working, fitted: Array) -> Array:
-    return working.weights @ (fitted - working.about) ** 2
+    return jnp.where(working.rough, jnp.inf, working.weights @ (fitted - working.about) ** 2)
 
 
 def advance(run: Runner, plan: Plan, data: Data, target: Target, state: State) -> State:
@@ -232,14 +231,19 @@ def advance(run: Runner, plan: Plan, data: Data, target: Target, state: State) -
         )
         state = replace(state, working=working)
     admitted, problem, fit = pose(run, plan, data, state, proposals, noise)
-    sample, y = data.sample.weighted(state.working.weights), state.working.y
     unvalidated = Validation(np.ones(run.capacity.terms, dtype), progress.size)
 
     # Validation reads all the rows, so it runs only once the moments alone prune nothing more.
     def check(last: _Validated) -> _Validated:
         fit = last.fit
         validation, predictions = run(validate)(
-            config, sample, y, state.clusters, fit.terms, fit.model, (data.size, fit.size)
+            config,
+            data.sample,
+            state.working,
+            state.clusters,
+            fit.terms,
+            fit.model,
+            (data.size, fit.size),
         )
         return _Validated(run(settle)(config, problem, fit, validation), validation, predictions)
 
@@ -251,7 +255,7 @@ def advance(run: Runner, plan: Plan, data: Data, target: Target, state: State) -
     )
     selection, progress = run(_conclude)(
         plan,
-        sample.basis,
+        data.sample.basis,
         (state.selection.terms, state.model.noise, progress),
         admitted,
         (

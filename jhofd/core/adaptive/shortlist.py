@@ -72,6 +72,8 @@ class Overlaps:
     clustering: Leaf
     """The same by whole clusters, or one."""
     noise: Leaf
+    noise_range: Leaf
+    lines_only: Leaf
     misfit: Leaf
     """The residual variance plus the model's penalty."""
 
@@ -206,9 +208,15 @@ def shortlist(
 
 @stage()
 def overlaps(
-    sample: Sample, clusters: Array | None, atoms: Shortlist, model: Posterior, size: Array
+    sample: Sample,
+    working: Working,
+    clusters: Array | None,
+    atoms: Shortlist,
+    model: Posterior,
+    size: Array,
 ) -> Overlaps:
     """Read the rows once for all that boosting on the shortlist needs."""
+    sample = sample.weighted(working.weights)
 
     def block(rows: Sample, r: Array, *cluster: Array) -> tuple[Array, ...]:
         values = atoms.values(rows)
@@ -243,4 +251,13 @@ def overlaps(
     ridge = 4 * model.ridge * (1 + (explained**2).sum(0))
     gram = gram - jnp.outer(mean, mean) - explained.T @ explained + jnp.diag(ridge)
     misfit = sample.weights @ atoms.residual**2 + model.penalty @ model.coefficients**2
-    return Overlaps(gram, scores, sandwich, clustering, model.noise, misfit)
+    return Overlaps(
+        gram,
+        scores,
+        sandwich * working.uneven[0],
+        clustering,
+        model.noise,
+        working.noise_range,
+        working.rough,
+        misfit,
+    )

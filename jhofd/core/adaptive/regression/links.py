@@ -5,6 +5,7 @@ Each round fits a working response, as in penalised quasi-likelihood (Breslow an
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from ...arrays import Leaf, pytree, static
@@ -13,6 +14,7 @@ from .posterior import smallest_noise
 
 # A Newton step from a rare mean overshoots, so a round moves no row further on the link's scale.
 LONGEST_STEP = 2.0
+FARTHEST_RESPONSE = 12.0
 # Past this a probability is 0 or 1 for every purpose, and a fit that separates the classes ends.
 LARGEST_LOGIT = 9.0
 
@@ -26,13 +28,16 @@ class Target:
     noise: Leaf
     """If y holds a surrogate's noise-free values, the variance that the output has beyond them."""
     least_noise: Leaf
-    """y is fitted as if it had at least this much noise."""
+    """Such values are fitted as if they had this much noise. Zero for an observed y."""
     link: str | None = static(default=None)
-    """"logit", "log" or None."""
+    """None; "logit"; "log" for a count; or "gamma", a log link with noise in proportion."""
 
     def mean(self, linear: Array) -> Array:
         """The output's mean, given the expansion's value."""
-        return {None: lambda x: x, "logit": jax.nn.sigmoid, "log": jnp.exp}[self.link](linear)
+        return {
+            None: lambda x: x,
+            "logit": jax.nn.sigmoid,
+        }.get(self.link, jnp.exp)(linear)
 
 
 @pytree
@@ -44,29 +49,41 @@ class Working:
     noise_range: Leaf
     about: Leaf
     """The values at which the link was linearised."""
+    uneven: Leaf
+    """Whether the noise may be uneven at all, and whether it may follow any input."""
+    rough: Leaf
+    """Whether a logit is still linearised about a constant, which makes its curve look like f's."""
 
 
-def _linearised(target: Target, weights: Array, about: Array) -> Working:
+def _linearised(target: Target, weights: Array, about: Array, first: Leaf) -> Working:
+    rough = jnp.asarray(first & (target.link == "logit"))
     least, most = jnp.maximum(smallest_noise(weights), target.least_noise), jnp.inf
+    # A yes-or-no output's variance follows from its mean, and a surrogate's values have none.
+    uneven = (target.least_noise == 0) & np.array([target.link != "logit", target.link is None])
     if target.link is None:
-        return Working(target.y, weights, jnp.stack([least, most]), target.y)
+        return Working(target.y, weights, jnp.stack([least, most]), target.y, uneven, rough)
     if target.link == "logit":
         about = about.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
     mean, slope = jax.jvp(target.mean, (about,), (jnp.ones_like(about),))
-    # Both links are canonical, so the slope is also the variance.
-    precision = weights @ slope
+    # A canonical link's slope is also the variance. A gamma's variance is the slope's square.
+    unit = slope if target.link == "gamma" else 1
+    score = (target.y - mean) / unit
+    # A row that is badly predicted gets more weight and a nearer response, with the same pull.
+    # Otherwise any term that could chase it would seem to gain without bound.
+    precision = jnp.maximum(slope / unit, abs(score) / FARTHEST_RESPONSE)
+    total = weights @ precision
     if target.link == "logit":
-        least = most = 1 / precision
-    y = about + (target.y - mean) / slope
-    return Working(y, weights * slope / precision, jnp.stack([least, most]), about)
+        least = most = 1 / total
+    y = about + score / precision
+    return Working(y, weights * precision / total, jnp.stack([least, most]), about, uneven, rough)
 
 
 @stage()
 def first_working(target: Target, weights: Array) -> tuple[Working, Array]:
     """The first round's problem, and the variance of its response."""
     y, mean = target.y, weights @ target.y
-    about = jnp.log((y + mean) / 2 if target.link == "log" else 0 * y + mean / (1 - mean))
-    working = _linearised(target, weights, about)
+    about = jnp.log({"logit": 0 * y + mean / (1 - mean)}.get(target.link or "", (y + mean) / 2))
+    working = _linearised(target, weights, about, True)
     variance = working.weights @ (working.y - working.weights @ working.y) ** 2
     return working, variance.clip(*working.noise_range)
 
@@ -77,4 +94,4 @@ def next_working(
 ) -> Working:
     """Linearise the link about the latest fit, unless there is none yet."""
     step = jnp.where(rounds == 0, 0, (fitted - last.about).clip(-LONGEST_STEP, LONGEST_STEP))
-    return _linearised(target, weights, last.about + step)
+    return _linearised(target, weights, last.about + step, rounds == 0)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ...arrays import Leaf, pytree
+from ...arrays import Leaf, divide, pytree
 from ...config import Config
 from ...dictionary.sample import Moments
 from ...stages import stage
@@ -62,7 +62,8 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
 
     def pruned(fit: Refit) -> Refit:
         evidence = fit.evidence.given(jnp.where(overrated, 1, validation.sandwich))
-        dense = jnp.where(fit.pooled, evidence, 0).sum() > -config.strong_evidence
+        dense = jnp.where(fit.pooled, evidence, 0).sum() > config.extra_threshold
+        dense |= fit.updates < min(2, fewest)
         evidence = jnp.where(fit.pooled & dense | (fit.updates < min(2, fewest)), jnp.inf, evidence)
         terms, atoms, dropped = prune(
             config, fit.terms, fit.model.atoms, evidence, fit.evidence.rivals, problem.possible
@@ -83,23 +84,26 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
             * config.cancelling
         )
         level, decay = learn(model, (1 - extra * jnp.exp(-last.log_variance)).clip(0) ** 2)
-        evidence = weigh(config, model, count, size)
+        evidence = weigh(config, model, last.pooled, size)
         noise = noise_variance(model, moments, size).clip(*problem.noise_range)
         moving = jnp.abs(jnp.log(noise / before.noise)) > 2 * config.tolerance
         learnt = jnp.logaddexp(level[owner] - (decay[owner] * log_frequency).sum(1), jnp.log(extra))
+        # MacKay's update of the one variance that the pooled lines share.
+        pooled = last.pooled[owner] & (owner >= 0)
+        shared = divide(pooled @ model.coefficients**2, pooled @ model.determined)
         moved = replace(
             last,
             model=replace(model, noise=noise),
-            log_variance=jnp.where(last.pooled[owner], last.log_variance, learnt),
+            log_variance=jnp.where(pooled, jnp.log(shared), learnt),
             level=level,
             decay=decay,
             evidence=evidence,
             updates=last.updates + 1,
             busy=last.updates + 1 < jnp.where(moving, most, fewest),
         )
-        stiffer = replace(before, ridge=RIDGE_GROWTH * before.ridge)
-        retry = replace(last, model=stiffer, busy=before.ridge < 1)
-        sound = jnp.isfinite(evidence.fit.sum() + level.sum())
+        # Past any sensible ridge the values themselves are at fault, and the fit ends as NaN.
+        retry = replace(last, model=replace(before, ridge=RIDGE_GROWTH * before.ridge))
+        sound = jnp.isfinite(evidence.fit.sum() + level.sum()) | (before.ridge >= 1)
         return jax.tree.map(lambda a, b: jnp.where(sound, a, b), pruned(moved), retry)
 
     first = pruned(replace(fit, busy=fit.updates == 0))

@@ -58,12 +58,13 @@ def thresholds(config: Config, terms: Array, possible: Array, joining: int = 0) 
     return 2 * jnp.log(odds.clip(1)) + config.extra_threshold
 
 
-def weigh(config: Config, model: Posterior, terms: int, size: Array) -> Evidence:
-    """Weigh the terms by the Savage-Dickey ratio."""
-    owner = model.atoms.owner
+def weigh(config: Config, model: Posterior, pooled: Array, size: Array) -> Evidence:
+    """Weigh the terms by the Savage-Dickey ratio. Those that are `pooled` share one Bayes factor."""
+    owner, terms = model.atoms.owner, len(pooled)
+    group = jnp.where(pooled[owner] & (owner >= 0), terms, owner)
     scaled = model.root * jnp.sqrt(model.penalty)[None]
     shrink = scaled.T @ scaled  # posterior over prior covariance
-    own = jnp.where(owner[:, None] == owner[None], shrink, 0)
+    own = jnp.where(group[:, None] == group[None], shrink, 0)
     own += jnp.diag(jnp.where(owner >= 0, rounding(own) / 2 * own.diagonal(), 1))
     whitened, pivots = whiten(own, model.coefficients * jnp.sqrt(model.penalty))
     sums = membership(owner, terms, size)

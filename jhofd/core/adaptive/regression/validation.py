@@ -9,6 +9,7 @@ from ...arrays import Leaf, divide, membership, pytree
 from ...config import Config
 from ...dictionary.sample import Sample
 from ...stages import stage
+from .links import Working
 from .posterior import Posterior
 
 # Clusters are dealt into at most this many groups, which are as independent as they are.
@@ -98,14 +99,17 @@ def _variance_function(config: Config, sample: Sample, error: Array, size: Array
     index = sample.map(lambda rows: slopes @ rows.functions(2)[:, 1], sample.cost(p, 2))
     index *= divide(w @ (index * log), w @ index**2)
     shape = jnp.exp(index.clip(-MOST_LOG_VARIANCE, MOST_LOG_VARIANCE))
-    return shape * (w @ (square / shape)) * clear.any()
+    # The mean of a log says little of a residual that is lumpy, so the likelihood has to agree.
+    scale, even = w @ (square / shape), w @ square
+    better = size * (jnp.log(even / scale) - w @ jnp.log(shape)) > config.strong_evidence
+    return jnp.where(better, shape * jnp.minimum(scale, even / (w @ shape)), 0)
 
 
 @stage(static=1)
 def validate(
     config: Config,
     sample: Sample,
-    y: Array,
+    working: Working,
     clusters: Array | None,
     terms: Array,
     model: Posterior,
@@ -115,8 +119,8 @@ def validate(
 
     `sizes` holds what the rows would be worth if independent, and what the fit took them for.
     """
-    (rows_worth, size), whole = sizes, sample
-    sample, cost = sample.for_terms(terms), 2 * sample.design_cost(model.atoms)
+    (rows_worth, size), y, whole = sizes, working.y, sample.weighted(working.weights)
+    sample, cost = whole.for_terms(terms), 2 * sample.design_cost(model.atoms)
     w, design_effect = sample.weights, jnp.ones((), y.dtype)
 
     def predict(rows: Sample) -> tuple[Array, Array]:
@@ -149,11 +153,12 @@ def validate(
     (usual, observed, modelled), fourth, grouped = sample.sum(spread, cost, *given)
     # Under even noise a sandwich varies by this much, so only what it has beyond that counts.
     by_chance = model.noise / size * jnp.sqrt(2 * fourth)
-    sandwich = jnp.maximum(observed - by_chance, modelled)
+    sandwich = jnp.maximum(observed - by_chance, modelled * working.uneven[1])
+    sandwich *= working.uneven[0] * config.sandwich
     if clusters is not None:
         sandwich = jnp.maximum(sandwich, (grouped**2).sum(0))
     # A term that varies within clusters is known as well as if the rows were independent.
-    ratio = divide(size * sandwich * config.sandwich, model.noise * usual).clip(size / rows_worth)
+    ratio = divide(size * sandwich, model.noise * usual).clip(size / rows_worth)
     # An empty model says nothing of how its terms' rows depend on each other.
     size = jnp.where((terms >= 0).any(), rows_worth / design_effect, size)
     return Validation(ratio, size), Predictions(fitted, y - error)
