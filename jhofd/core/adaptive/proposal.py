@@ -1,5 +1,7 @@
 """Boosting proposes terms, and a forward path proposes straight lines that only act together."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -182,10 +184,14 @@ def propose(
     if config.joint_lines:
         lines = take(Listing(*jax.tree.leaves(listing)[:5], None), slice(min(config.lines, inputs)))
         joint, left = _joint_lines(config, lines, given, terms, possible, size)
+        # A line no larger than the shared prior allows belongs with the rest, not on its own.
+        shared = jnp.where(joint.pooled[0], joint.variance[0], 0)
+        usual = (index.sum(1) == 1) & ~contrast[best] & (own < 2 * config.strong_evidence * shared)
+        found[0] = replace(found[0], term=jnp.where(usual[:, None], -1, found[0].term))
         found.append(joint)
         noise = jnp.minimum(noise, left)
     if whole := listing.whole:
         wide = jnp.pad(whole.terms, ((0, 0), (0, 1)), constant_values=-1)[:, : term.shape[1]]
         passes = whole.evidence > leniency * threshold[orders(wide)]
         found.append(Proposals.of(wide, -(wide >= 0).astype(index.dtype), passes, whole.variance))
-    return Proposals.join(*found), Path(found[0].term, path.step, path.variance), noise
+    return Proposals.join(*found), Path(term[best], path.step, path.variance), noise

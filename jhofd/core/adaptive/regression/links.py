@@ -82,7 +82,9 @@ def _linearised(target: Target, weights: Array, about: Array, first: Leaf) -> Wo
 def first_working(target: Target, weights: Array) -> tuple[Working, Array]:
     """The first round's problem, and the variance of its response."""
     y, mean = target.y, weights @ target.y
-    about = jnp.log({"logit": 0 * y + mean / (1 - mean)}.get(target.link or "", (y + mean) / 2))
+    about = jnp.log(
+        {"log": (y + mean) / 2, "logit": 0 * y + mean / (1 - mean)}.get(target.link or "", y)
+    )
     working = _linearised(target, weights, about, True)
     variance = working.weights @ (working.y - working.weights @ working.y) ** 2
     return working, variance.clip(*working.noise_range)
