@@ -61,8 +61,10 @@ def learning_curve(
     event = {} if above is None and below is None else {"above": above, "below": below}
     order, found, estimates = np.random.default_rng(0).permutation(n), [], []
     for size in sizes:
-        some = {name: table.take(np.sort(order[:size]), axis=0) for name, table in rows.items()}
-        model = fit(**some, bootstrap=bootstrap, **options)
+        some: dict[str, Any] = {
+            name: table.take(np.sort(order[:size]), axis=0) for name, table in rows.items()
+        }
+        model = fit(bootstrap=bootstrap, **options | some)
         table, row = model.sensitivity(level, **event), {"r2": model.r2}
         row |= {f"{k}_width": (table[f"{k}_high"] - table[f"{k}_low"]).max() for k in INDICES}
         if event:

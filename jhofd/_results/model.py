@@ -353,7 +353,7 @@ class Model(Fitted):
                 for at in (slice(k, k + step) for k in range(0, len(value) or 1, step))
             ]
             table["low"], table["high"] = np.concatenate(ends, 1)
-        return frame(table, rows.index).where(~lacking.any(0)[:, None].repeat(len(table), 1))
+        return frame(table, rows.index).mask(np.tile(lacking.any(0), (len(table), 1)).T)
 
     def as_function(self) -> Callable[[jax.Array], jax.Array]:
         """The prediction as a pure JAX function of x (..., inputs), for jit, vmap and grad.

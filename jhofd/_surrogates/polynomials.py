@@ -62,6 +62,7 @@ def fit_polynomials(
     points = padded(law[:, np.arange(POINTS) % law.shape[1]].astype(float), INPUTS)
     degrees, cost = dictionary(shares)
     inputs = np.argsort(-degrees, 1, kind="stable")[:, :ORDER]
+    degrees = np.take_along_axis(degrees, inputs, 1)
     scale = replace(runs.logarithm, power=0.0 if logged else 1.0)
     z = scale.forward(runs.y)
 
@@ -69,10 +70,8 @@ def fit_polynomials(
     # The last fold holds out nothing.
     fitted = np.vstack([~runs.folds(FOLDS), np.ones(n, bool)])
     with jax.enable_x64(True):
-        family = take(
-            jax.device_get(_recurrences(points, np.full(POINTS, 1 / POINTS))), slice(count)
-        )
-        every = Chaos(*family, ends, inputs, np.take_along_axis(degrees, inputs, 1))
+        means, recurrence = jax.device_get(_recurrences(points, np.full(POINTS, 1 / POINTS)))
+        every = Chaos(means[:count], recurrence[:count], ends, inputs, degrees)
         atoms = np.pad(evaluate(every, runs.X), ((0, ATOMS - len(cost)), (0, size - n)))
         table = np.pad(np.vstack([z, fitted]), ((0, 0), (0, size - n)))
         paths = _select(STEPS[size], atoms, np.resize(cost, ATOMS), table[0], table[1:])

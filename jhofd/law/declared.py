@@ -40,6 +40,9 @@ class Law:
     (['load', 'span', 'wood'], 20)
     """
 
+    marginals: dict[str, Any]
+    correlation: np.ndarray
+
     def __init__(self, marginals: Any, correlation: Any = None) -> None:
         if isinstance(marginals, str | os.PathLike):
             read = Law.read(marginals)

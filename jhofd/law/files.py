@@ -75,18 +75,14 @@ def declared(entry: Any, name: str) -> Any:
     given = dict(entry)
     family, cut = given.pop("law", None), given.pop("truncate", None)
     if family is None:
-        chances = given.get("probabilities")
-        if set(entry) != {"values", "probabilities"} or np.shape(chances) != np.shape(
-            given["values"]
-        ):
+        values, chances = (np.ravel(given.get(key, [])) for key in ("values", "probabilities"))
+        if set(entry) != {"values", "probabilities"} or len(values) != len(chances):
             raise ValueError(
                 f'input {name!r} needs a law, as in {{law = "normal", mean = 0, sd = 1}}, '
                 "or lists of values and probabilities of one length"
             )
-        return dict(
-            zip(np.ravel(given["values"]).tolist(), np.ravel(given["probabilities"]).tolist())
-        )
-    make = FAMILIES.get(str(family), getattr(stats, str(family), None))
+        return dict(zip(values.tolist(), chances.tolist()))
+    make: Any = FAMILIES.get(str(family), getattr(stats, str(family), None))
     if str(family) in FAMILIES:
         takes = ", ".join(make.__code__.co_varnames[: make.__code__.co_argcount])
     elif isinstance(make, stats.rv_continuous | stats.rv_discrete):

@@ -111,7 +111,7 @@ def as_marginal(given: Any, name: str) -> Marginal:
 
 
 def _choice(chances: Mapping, name: str) -> Choice:
-    sound = all(isinstance(chance, Real) and chance >= 0 for chance in chances.values())
+    sound = all(isinstance(chance, Real) and float(chance) >= 0 for chance in chances.values())
     if not (sound and abs(sum(chances.values()) - 1) < 1e-3):
         raise ValueError(
             f"the law of {name!r} must map values to probabilities that sum to one, "

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import NormalDist
 from typing import Any
@@ -115,11 +116,9 @@ def g_sobol(
     def closed(A: Term) -> float:
         return float(np.prod(1 + variances[list(A)]) - 1)
 
-    truth = (None, None) if r else (indices, components)
-    law = [uniform(0, 1)] * p, partial(chain_matrix, r, p)
-    return Problem(
-        "g_sobol", numbered(p), inputs, function, noise, *truth, *law, None if r else closed
-    )
+    marginals, R = [uniform(0, 1)] * p, partial(chain_matrix, r, p)
+    problem = Problem("g_sobol", numbered(p), inputs, function, noise, None, None, marginals, R)
+    return problem if r else replace(problem, indices=indices, components=components, closed=closed)
 
 
 def linear_gaussian(

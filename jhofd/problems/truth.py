@@ -59,7 +59,9 @@ def gaussian_truth(
         return total
 
     covariances: dict[Term, float] = defaultdict(float)
-    effects = {u: _main_effects(parts[u], block(u, u), nodes) for u in parts if len(u) == 2}
+    effects: dict[Term, list] = {
+        u: _main_effects(parts[u], block(u, u), nodes) for u in parts if len(u) == 2
+    }
     for term, part in parts.items():
         covariances[term] += with_f(term, part)
         for i, effect in zip(term, effects.get(term, ())):

@@ -33,16 +33,14 @@ def padded(array: np.ndarray, *multiples: int) -> np.ndarray:
 def evaluate(functions: Kernel | Chaos, X: np.ndarray, keep: Callable = np.asarray) -> np.ndarray:
     """A kernel's or a chaos's functions at X, as `keep` reduces each block of (functions, rows)."""
     count, m = X.shape
+    whole = jax.tree.map(lambda leaf: padded(leaf, INPUTS), functions)
     if isinstance(functions, Kernel):
-        size, whole = (
-            functions.centres.shape[1],
-            jax.tree.map(lambda a: padded(a, INPUTS), functions),
-        )
+        size = functions.centres.shape[1]
         whole = replace(whole, centres=padded(whole.centres, INPUTS, FEATURES))
     else:
-        size, own = len(functions.inputs), (functions.mean, functions.recurrence, functions.ends)
-        atoms = padded(functions.inputs, FEATURES), padded(functions.degrees, FEATURES)
-        whole = Chaos(*(padded(a, INPUTS) for a in own), *atoms)
+        size = len(functions.inputs)
+        inputs, degrees = padded(whole.inputs, FEATURES), padded(whole.degrees, FEATURES)
+        whole = replace(whole, inputs=inputs, degrees=degrees)
     block, found = np.zeros((count + -count % INPUTS, BLOCK_ROWS)), []
     with jax.enable_x64(True):
         whole = jax.device_put(whole)

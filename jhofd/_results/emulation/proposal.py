@@ -16,11 +16,6 @@ NUGGET = 1e-10
 STEP = 1e-4
 
 
-def is_kernel(member: Member) -> bool:
-    """Whether it can say where it is unsure."""
-    return isinstance(member.mean, Linear) and isinstance(member.mean.functions, Kernel)
-
-
 def slopes(member: Member, X: np.ndarray) -> np.ndarray:
     """How much y moves with the kernel's own scale, at rows X of its columns."""
     z = member.mean.values(X)
@@ -51,8 +46,10 @@ def next_runs(
     """(inputs, count), standardised. Without a kernel to guide them, they are evenly spread."""
     inputs = np.arange(len(copula.correlation))
     scores = correlated(copula.correlation, normal_points(CANDIDATES, len(inputs), rng).T)
-    member = next(filter(is_kernel, emulator.members), None)
-    if member is None:
+    for member in emulator.members:
+        if isinstance(member.mean, Linear) and isinstance(kernel := member.mean.functions, Kernel):
+            break
+    else:
         return copula.at(scores[:, :count], inputs)
     if event:
         tail = Tail(Integral(emulator, copula), event)
@@ -60,4 +57,4 @@ def next_runs(
     X = copula.at(scores, inputs)
     own = X[member.mean.columns]
     weights = np.ones(CANDIDATES) if event else slopes(member, own) ** 2
-    return X[:, most_informative(member.mean.functions, own, weights, count)]  # type: ignore[union-attr, arg-type]
+    return X.take(most_informative(kernel, own, weights, count), 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,7 +14,7 @@ from ...core.expansion import Expansion
 from ..components import Surrogate
 from .archive import Folder, Record, require
 
-FAMILIES = {"Fourier": Fourier, "Polynomial": Polynomial, "Splines": Splines}
+FAMILIES: dict[str, Any] = {"Fourier": Fourier, "Polynomial": Polynomial, "Splines": Splines}
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,12 @@ def read_bases(folder: Folder, inputs: int) -> Bases:
         family = FAMILIES[str(folder.read("family", "U"))](own)
         x = jax.ShapeDtypeStruct((2,), log_frequency.dtype)
         forms, structure = jax.tree.flatten(jax.eval_shape(family.adapt, x, x))
-        parameters = structure.unflatten(
-            (folder / "parameters").read(str(k), form.dtype.kind, count, *form.shape)
-            for k, form in enumerate(forms)
+        parameters = jax.tree.unflatten(
+            structure,
+            [
+                (folder / "parameters").read(str(k), form.dtype.kind, count, *form.shape)
+                for k, form in enumerate(forms)
+            ],
         )
     basis = SmoothBasis(
         knots=folder.read("knots", "f", count, None),

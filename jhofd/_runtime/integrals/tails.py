@@ -73,6 +73,7 @@ def climb(
             stride = min(1.0, stride * np.exp(kept.mean() - ACCEPTANCE))
             states += [(z, values)] * ((move + 1) % MOVES_PER_STATE == 0)
         weights = np.full(SEEDS * STATES, points.weights[above].sum() / (SEEDS * STATES))
-        points = Points(*(np.concatenate(part, -1) for part in zip(*states)), weights)
+        z, values = (np.concatenate(part, -1) for part in zip(*states))
+        points = Points(z, values, weights)
     parts = zip(*((own.scores, own.values, own.weights) for own in [*levels, points]))
     return Points(*(np.concatenate(part, -1) for part in parts))
