@@ -117,7 +117,7 @@ class _Estimator(BaseEstimator):
         if self.model_ is None:
             return np.full(shape, self._mean)
         models = self._models().models
-        used = sorted({i for model in models for i in model.surrogate.columns.tolist()})
+        used = sorted({i for model in models for i in model.function.acting.tolist()})
         # A fold may hold a column's only gap, and its score still needs every prediction.
         values = models[0].encoding.read(X, "X", used, fill=True).values
         return np.stack([model.predict_encoded(values) for model in models], 1).reshape(shape)
