@@ -49,6 +49,15 @@ assert explanation.r2 > 0.9 and 0.35 < observed.r2 < 0.6
 assert all(set(share.nlargest(2).index) == {"bmi", "ltg"} for share in shares.values())
 """,
     ),
+    "5-beam": (
+        1,
+        """
+assert abs(float(chance) / exact - 1) < 0.05
+minor = effects.loc[["FX", "FY", "E"]].sum()
+assert 2 * minor["deflection"] < minor["failure"]
+assert abs(np.median(simulator(more)) / LIMIT - 1) < 0.25
+""",
+    ),
 }
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

@@ -192,7 +192,7 @@ class Study:
             if len(shown) < len(summary):
                 more = f"summary() has {len(summary) - len(shown):,} more rows."
         lines = [
-            f"Study of {count:,} replications",
+            f"Study of {count:,} replication{'s' * (count != 1)}",
             shown.to_string(float_format="{:z.4f}".format)
             if len(shown)
             else "No term was ever selected.",

@@ -183,9 +183,12 @@ def run_trials(method: Method, lanes: Lanes, samples: Samples, shared: tuple) ->
         (X, y, reference, number), (argument, fresh, common, seed) = sample, shared
         key = key_of(seed, number + np.uint32(Stream.BOOTSTRAP))
         bootstrap = Resampling(lanes.bootstrap, lanes.replicates, key)
+        sound = jnp.isfinite(X).all() & jnp.isfinite(y).all() & (y.max() > y.min())
+        # A bad sample gives way to a plain one, since its fit could hold up or grow all the others.
+        line = jnp.linspace(-1, 1, len(y), dtype=y.dtype)
+        X, y = jnp.where(sound, X, line[:, None]), jnp.where(sound, y, line)
         fit = method(X, y, common if reference is None else reference, argument, bootstrap)
-        finite = jnp.isfinite(X).all() & jnp.isfinite(y).all() & jnp.isfinite(fit.S).all()
-        scores, sound = _scores(fit, fresh, number), finite & (y.max() > y.min())
+        scores, sound = _scores(fit, fresh, number), sound & jnp.isfinite(fit.S).all()
         return Found(fit.terms, fit.S, fit.structural, fit.draws, scores, fit.needed, sound)
 
     def every(samples: Samples, shared: tuple) -> Found:
