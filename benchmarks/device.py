@@ -19,7 +19,7 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 SECONDS_IN_ALL, SECONDS_FOR_CHECKS, SECONDS_FOR_A_JOB = 570, 270, 120
 TESTS = ["tests/core", "tests/studies/test_replicate.py", "tests/results/test_conditional.py"]
-TINY_TESTS = ["tests/core/test_lowering.py", "--collect-only"]
+TINY_TESTS = ["tests/runtime/test_devices.py"]
 JOBS = ("first_call", "replicates", "replications", "published", "shapley", "wide")
 # The largest difference allowed between devices, in indices or in standard deviations of y.
 TOLERANCE = 0.005
@@ -71,7 +71,9 @@ def main() -> bool:
             print(section, file=report)
 
     workers = min(8, (os.cpu_count() or 1) // 2)
-    tests = TINY_TESTS if options.tiny else [*TESTS, "-n", workers]
+    tests = (
+        TINY_TESTS if options.tiny else [*TESTS, "--continue-on-collection-errors", "-n", workers]
+    )
     with ThreadPoolExecutor(1 if options.tiny else 3) as pool:
         tested = pool.submit(run, ["-m", "pytest", "-q", "--tb=line", *tests], SECONDS_FOR_CHECKS)
         results = [

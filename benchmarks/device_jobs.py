@@ -16,7 +16,7 @@ COUNT = 16 if TINY else 10_000
 
 
 def sample(p: int, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Drawn on the CPU where there is one, so that every device is given the same rows."""
+    """Drawn on the CPU, so that every device is given the same rows."""
     with jax.default_device(jax.devices("cpu")[0]):
         return jax.device_get(problems.sparse(p).sample(0, n))
 
