@@ -42,9 +42,7 @@ def finished(job: Job, output: int, outcome: Outcome) -> Model:
         model = replace(model, bootstrap=job.resample(output, outcome))
     if link := outcome.target.link:
         model = from_link(model, link, job.decompose, model.r2, dispersion(job, outcome))
-    else:
-        model = refine(model, job, output)
-    model = allow_for_levels(job, outcome, model)
+    model = allow_for_levels(job, outcome, refine(model, job, output))
     if job.law:
         model = under_law(model, *job.declared)
     return replace(model, findings=(*model.findings, *findings(job.table, output, outcome, model)))

@@ -10,7 +10,7 @@ from .._results.emulation.members import Spline
 from .._results.model import Model
 from .._results.sensitivity import rows_of
 from .._runtime.integrals.copula import Copula
-from ..core.surrogates.transforms import Logit, Power
+from ..core.surrogates.transforms import Logit, Power, Transform
 
 Decompose = Callable[..., Model]
 """A job's `decompose`."""
@@ -72,15 +72,16 @@ def under_law(model: Model, copula: Copula, mismatches: Iterable[str]) -> Model:
 def from_link(
     linked: Model, link: str, decompose: Decompose, r2: float, dispersion: float = 1.0
 ) -> Model:
-    """The model on y's own scale of a fit to its "logit" or to its "log" rate.
+    """The model on y's own scale of a fit to its "logit", its "log" rate or its "gamma" mean.
 
     `r2` is on y's scale too, and `dispersion` is a count's variance over its mean.
     """
-    transform, noise = {
+    links: dict[str, tuple[Transform, Noise]] = {
         "logit": (Logit(), Noise("yes-or-no")),
         "log": (Power(), Noise("count", dispersion**0.5, power=0.5)),
         "gamma": (Power(), Noise("normal", dispersion**0.5, power=1.0)),
-    }[link]
+    }
+    transform, noise = links[link]
     emulator = Emulator((replace(linked.function.members[0], transform=transform),), noise)
     model = replace(linked, r2=r2, link=linked)
     if (drawn := linked.bootstrap) is None:

@@ -13,10 +13,11 @@ import numpy as np
 from .._data.table import Table
 from .._results.emulation.emulator import MOST_DRAWS, Emulator, Member, Noise
 from .._results.emulation.members import Spline
+from .._results.fitted import Fitted
 from .._results.model import Model
 from .._results.sensitivity import rows_of
 from ..core.surrogates.kernel import Kernel
-from ..core.surrogates.transforms import Power
+from ..core.surrogates.transforms import Power, Transform
 from . import kernels, screening
 from .models import decomposed, with_emulator
 from .polynomials import fit_polynomials
@@ -30,7 +31,9 @@ MOST_RUNS, MOST_RUNS_UNDER_LAW = kernels.ROWS[-1], 4096
 # An error that nothing needs to improve on, as a share of the variance.
 EXACT = 1e-6
 # Weights go as the errors to minus this power, and one under this is not worth its time.
-SHARPNESS, LEAST_WEIGHT = 3, 0.15
+SHARPNESS, LEAST_WEIGHT = 2, 0.15
+# Validation overstates the kernel's error by about this much more than the others'.
+KERNEL_PESSIMISM = 1.7
 # Polynomials are of log y if the kernel's power of y is under this.
 NEARLY_LOG = 0.2
 # Draws of the terms' indices, each of which takes values on all the measure's rows.
@@ -44,16 +47,12 @@ UNDECLARED = (
 )
 
 
-def _outputs(table: Table, output: int) -> np.ndarray:
-    return table.y_mean[output] + table.y_scale[output] * table.Y[output].astype(float)
-
-
 def _runs(table: Table, output: int, model: Model) -> Runs:
     """If there are too many inputs, the default fit's come first, and then the most correlated."""
     ranked = dict.fromkeys([*table.inputs[model.surrogate.columns], *range(len(table.X))])
     inputs = np.array(list(ranked))[: kernels.INPUTS]
     inputs = inputs[np.argsort(table.columns[inputs])]
-    columns, rows = table.columns[inputs], np.vstack([_outputs(table, output), table.X[inputs]])
+    columns, rows = table.columns[inputs], np.vstack([table.y[output], table.X[inputs]])
     rows, first, which = np.unique(rows, True, True, axis=1)
     order = np.random.default_rng(0).permutation(len(first))
     clusters = order if table.clusters is None else table.clusters[first[order]]
@@ -71,7 +70,9 @@ def _runs(table: Table, output: int, model: Model) -> Runs:
 def _may_differ(model: Model, job: Job) -> bool:
     """Whether the options and the table leave room for another surrogate."""
     table, asked = job.table, job.settings
-    if asked.basis or asked.pairs is not None or asked.excluded:
+    if asked.surrogate != "auto" or asked.basis or asked.pairs is not None or asked.excluded:
+        return False
+    if model.function.noise.family == "yes-or-no":
         return False
     # The others have no notion of gaps, and need float64, which a TPU lacks.
     if table.encoding.gaps or jax.default_backend() == "tpu":
@@ -83,7 +84,7 @@ def _may_differ(model: Model, job: Job) -> bool:
     return table.rows.used <= MOST_RUNS and not model.rows.clusters
 
 
-def _splines(model: Model, error: float, transform: Power | None = None) -> Candidate:
+def _splines(model: Fitted, error: float, transform: Transform | None) -> Candidate:
     def draw(count: int, _: np.random.Generator) -> Spline:
         assert model.bootstrap is not None
         drawn = Spline.drawn(model.bootstrap, model.intercept)
@@ -93,7 +94,7 @@ def _splines(model: Model, error: float, transform: Power | None = None) -> Cand
 
 
 def _transformed_splines(job: Job, output: int, scale: Power) -> Candidate:
-    y, w = _outputs(job.table, output), job.table.weights
+    y, w = job.table.y[output], job.table.weights
     z = scale.forward(y)
     model, outcome = job.transformed(output, z)
     held_out = np.asarray(outcome.state.predictions.held_out, float)[: len(y)]
@@ -163,12 +164,16 @@ def refine(model: Model, job: Job, output: int) -> Model:
         return model
     if len(np.unique(runs.clusters)) < FEWEST_RUNS or not np.ptp(runs.y[:MOST_RUNS]):
         return model
-    candidates = [_splines(model, error), *_candidates(runs, job, output)]
+    default = _splines(model.link or model, error, model.function.members[0].transform)
+    candidates = [default, *_candidates(runs, job, output)]
     errors = np.array([candidate.error for candidate in candidates])
-    weights = _weights(errors)
+    weights = _weights(errors / np.where(np.arange(len(errors)) == 1, KERNEL_PESSIMISM, 1))
     error = float(weights @ np.nan_to_num(errors, posinf=0))
-    # The others' draws take no account of noise that a cluster shares.
-    if weights[0] > 1 / 2 or error > (POOR if job.table.clusters is None else screening.QUIET):
+    if weights[0] == 1 or (weights[0] > 1 / 2 and not job.measure.is_reference):
+        return model
+    # The others know nothing of a count's noise, or of noise that a cluster shares.
+    plain = job.table.clusters is None and model.function.noise.family == "normal"
+    if error > (POOR if plain else screening.QUIET):
         return model
 
     # The kernel's nugget is the noise, unless another surrogate shows that there is less.
@@ -176,7 +181,10 @@ def refine(model: Model, job: Job, output: int) -> Model:
     assert noise is not None
     noise = replace(noise, sd=noise.sd * min(1.0, error / (errors[1] or 1)) ** 0.5)
     average = partial(_average, candidates, weights, noise, seed=job.seed)
-    emulator, model = average(min(job.bootstrap, MOST_DRAWS)), replace(model, r2=1 - error)
+    emulator, model = (
+        average(min(job.bootstrap, MOST_DRAWS)),
+        replace(model, r2=1 - error, link=None),
+    )
     X = rows_of(job.measure, emulator.columns)
     if not job.measure.is_reference:
         # On the runs themselves the values are y's, which the default fit has decomposed.

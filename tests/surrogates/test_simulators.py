@@ -1,6 +1,7 @@
 """Fits to few runs of a simulator, through the public names."""
 
 import pickle
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -87,6 +88,20 @@ def test_a_saved_model_gives_the_same(beam, fresh, tmp_path):
         assert copy.propose(3).equals(beam.propose(3))
 
 
+def test_a_basis_is_saved_unless_it_is_the_users_own(tmp_path):
+    class Own(jhofd.Polynomial):
+        pass
+
+    X = BEAM.law.design(60)
+    model = jhofd.fit(X, X.L**2, basis=jhofd.Polynomial(3))
+    model.save(tmp_path / "model")
+    assert_allclose(jhofd.load(tmp_path / "model").predict(X), X.L**2, rtol=1e-3)
+    surrogate, expansion = model.surrogate, model.surrogate.expansion
+    expansion = replace(expansion, basis=replace(expansion.basis, family=Own(3)))
+    with pytest.raises(ValueError, match="pickle"):
+        replace(model, surrogate=replace(surrogate, expansion=expansion)).save(tmp_path / "own")
+
+
 def test_proposed_runs_for_a_limit_lie_near_it(beam):
     runs = beam.propose(10, above=LIMIT)
     assert list(runs) == list(BEAM.names) and not runs.duplicated().any()
@@ -148,3 +163,11 @@ def test_intervals_shrink_along_the_learning_curve():
     assert curve.total_width[64] < curve.total_width[24] / 1.5 and curve.change[64] == 0
     with pytest.raises(ValueError, match="each size"):
         jhofd.learning_curve(X, problem.function(X), [100])
+
+
+def test_an_output_that_spans_many_decades():
+    law = jhofd.Law([stats.uniform()] * 3)
+    X, new = law.design(60), law.sample(256)
+    model = jhofd.fit(X, np.exp(12 * (X.x0 + X.x1)), reference=law)
+    assert_allclose(np.log(model.predict(new)), 12 * (new.x0 + new.x1), atol=0.05)
+    assert jhofd.fit(X, X.x0**2 * X.x1 * X.x2, reference=law, surrogate="splines").emulator is None
