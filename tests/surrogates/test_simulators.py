@@ -64,7 +64,7 @@ def test_the_function_differentiates_in_float32(beam):
 def test_the_chance_of_failure_and_its_indices(beam, fresh):
     exact, found = np.mean(BEAM.function(fresh) > LIMIT), beam.probability(above=LIMIT)
     assert float(found) == pytest.approx(exact, rel=0.05)
-    assert 0.8 * exact < found.low <= float(found) <= found.high < 1.2 * exact
+    assert 0.8 * exact < found.low < exact < found.high < 1.2 * exact
     assert float(beam.probability(below=LIMIT)) == pytest.approx(1 - float(found))
     assert float(beam.probability(above=LIMIT, X=fresh[:16384])) == pytest.approx(exact, rel=0.1)
     table = beam.sensitivity(above=LIMIT)

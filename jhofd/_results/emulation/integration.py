@@ -21,6 +21,11 @@ DRAW_PAIRS, DRAW_POINTS = 1 << 11, 1 << 14
 PILOT_POINTS = 256
 
 
+def _scatter(shape: tuple[int, ...]) -> np.ndarray:
+    """Normal scores that carry an integral's own error into its draws."""
+    return np.random.default_rng(0).standard_normal(shape)
+
+
 @dataclass(frozen=True)
 class Integral:
     """An emulator as a function of the scores of the inputs that bear on it."""
@@ -63,7 +68,9 @@ class Integral:
         estimate, draws = shares(place, count, False)[0].clip(0, 1), None
         if self.emulator.has_draws:
             found = shares(place, DRAW_PAIRS, True)
-            draws = estimate + found[1:] - found[0]
+            # The fewer points' error shows about how much is left in the estimate.
+            error = np.sqrt(((found[0] - estimate) ** 2).mean(0) * DRAW_PAIRS / count)
+            draws = estimate + found[1:] - found[0] + error * _scatter(found[1:].shape)
         return Conditional(players, estimate, draws)
 
     def shares(self, place: np.ndarray, count: int, drawn: bool) -> np.ndarray:
@@ -116,6 +123,7 @@ class Tail:
             points = self._for_draws(DRAW_POINTS)
             found = self.chance(self.integral.values(points.scores, True)) @ points.weights
             draws = found[1:] * (self.rarer / found[0] if found[0] else 1)
+            draws *= np.exp(self.points.relative_error(self.chances) * _scatter(draws.shape))
             draws = 1 - draws if self.flipped else draws
         return 1 - self.rarer if self.flipped else self.rarer, draws
 

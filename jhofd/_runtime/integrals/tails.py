@@ -12,6 +12,8 @@ FIRST_POINTS = 1 << 17
 SEEDS, STATES, MOVES_PER_STATE = 4096, 8, 2
 # The levels end once the event is worth so many points, or is rarer than a law's table can tell.
 ENOUGH, RAREST = 1000, 1e-12
+# How many times the variance of independent points a level's chains have, roughly.
+CHAIN_VARIANCE = 3
 FIRST_STRIDE, ACCEPTANCE = 0.6, 0.4
 
 
@@ -28,6 +30,12 @@ class Points:
         mass = np.cumsum(self.weights * importance)
         at = np.searchsorted(mass, (np.arange(count) + 0.5) / count * mass[-1])
         return Points(self.scores[:, at], self.values[at], mass[-1] / count / importance[at])
+
+    def relative_error(self, chances: np.ndarray) -> float:
+        """Of their weighted mean, were each level's points independent but for their chains."""
+        mass, levels = self.weights * chances, len(np.unique(self.weights)) - 1
+        own = (mass @ mass) / (mass.sum() ** 2 or 1)
+        return float(np.sqrt(own + levels * CHAIN_VARIANCE / SEEDS))
 
     def tail(self) -> np.ndarray:
         """For each point, the probability of a value at least as high."""
