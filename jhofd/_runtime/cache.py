@@ -77,7 +77,7 @@ def _private_folder() -> Path | None:
     chosen, jax_own = os.environ.get("JHOFD_CACHE", ""), jax.config.values
     if chosen.lower() in ("off", "0", "false") or not jax_own["jax_enable_compilation_cache"]:
         return None
-    # The user's own cache takes over. A CPU program loaded from it serialises without its code.
+    # A cache that the user has chosen takes over.
     if jax_own["jax_compilation_cache_dir"]:
         return None
     folder = platformdirs.user_cache_path("jhofd", appauthor=False)

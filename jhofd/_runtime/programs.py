@@ -48,6 +48,10 @@ _config: Any = jax.config
 _variants: OrderedDict[Hashable, _Variant] = OrderedDict()
 _making = threading.RLock()
 _workers = ThreadPoolExecutor(cores())
+# JAX goes on reading its own cache after the setting is withdrawn, and only this event shows it.
+JAX_CACHE_HIT = "/jax/compilation_cache/cache_hits"
+_events: set[str] = set()
+jax.monitoring.register_event_listener(lambda event, **_: _events.add(event))
 
 
 class Program(Generic[T]):
@@ -173,6 +177,8 @@ def _failed(future: Future) -> bool:
 
 def _keep(path: Path, shapes: Any, compiled: Future) -> None:
     """Write a program to disk, if it compiled and JAX can serialise it."""
+    if JAX_CACHE_HIT in _events:  # a CPU program from there would be written without its code
+        return
     with contextlib.suppress(Exception):
         program = compiled.result()
         devices = [device.id for device in program.runtime_executable().local_devices()]

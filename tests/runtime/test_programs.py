@@ -38,6 +38,7 @@ def folder(tmp_path, monkeypatch):
     """An empty cache, with JAX's own switched off."""
     monkeypatch.setenv("JHOFD_CACHE", str(tmp_path))
     monkeypatch.setattr(programs, "_variants", OrderedDict())
+    monkeypatch.setattr(programs, "_events", set())
     before = jax.config.jax_compilation_cache_dir
     jax.config.update("jax_compilation_cache_dir", None)
     yield tmp_path / "jhofd"
@@ -167,3 +168,10 @@ def test_shapes_can_stand_for_arrays_and_programs_nest(folder):
     assert double(jnp.asarray(X)).tolist() == double(X.astype(float)).tolist() == [2, 4, 8]
     assert len(traces) == 1
     assert jax.jit(double)(X).tolist() == [2, 4, 8]
+
+
+def test_a_program_from_jaxs_cache_is_never_kept(run, folder):
+    """JAX goes on reading its cache after the setting is withdrawn."""
+    jax.monitoring.record_event(programs.JAX_CACHE_HIT)
+    assert run(divide, 1, 4.0, X) == ([4, 2, 1], True)
+    assert not any(folder.iterdir())
