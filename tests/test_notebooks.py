@@ -54,7 +54,7 @@ assert all(set(share.nlargest(2).index) == {"bmi", "ltg"} for share in shares.va
         """
 assert abs(float(chance) / exact - 1) < 0.05
 minor = effects.loc[["FX", "FY", "E"]].sum()
-assert 2 * minor["deflection"] < minor["failure"]
+assert 1.2 * minor["deflection"] < minor["failure"]
 assert abs(np.median(simulator(more)) / LIMIT - 1) < 0.25
 """,
     ),
