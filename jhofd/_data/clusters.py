@@ -18,6 +18,7 @@ STRETCH = 4
 COPIES = "Some rows are copies of others"
 REPEATS = "Some input points were run more than once"
 DESIGN = "The rows follow a design in which runs share most of their inputs"
+RERUNS = "Some input points were run under several settings"
 SERIES = "The inputs and the residuals are both serially correlated"
 
 
@@ -100,6 +101,10 @@ def find_clusters(
         if 2 * levels.max() >= count and cause != COPIES:
             continue
         clusters = glance if some.shape == table.shape else number(table)
+        order = np.argsort(glance, kind="stable")
+        moved = np.diff(some[:, order])[:, np.diff(glance[order]) == 0] != 0
+        if cause == DESIGN and 2 * (moved.mean(1) > LEAST_LINKED / len(X)).sum() <= len(X) + 1:
+            cause = RERUNS
         for narrower, columns in [(REPEATS, X), (COPIES, np.vstack([X, Y]))]:
             cause = narrower if same_rows(columns).max() == clusters.max() else cause
         return clusters, cause

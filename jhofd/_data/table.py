@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.adaptive.preparation import input_units, standardise_outputs
 from ..core.bases.splines import OVERHANG, sketch
-from .clusters import find_clusters
+from .clusters import RERUNS, find_clusters
 from .columns import Encoding
 from .options import warn
 from .outliers import failure_code
@@ -52,6 +52,15 @@ class Table:
     """Why an output was set aside."""
     row_labels: Any
     """(n,): what the user calls each row, as a pandas index or an array of positions."""
+
+    @property
+    def fitted_clusters(self) -> np.ndarray | None:
+        """The clusters that the evidence counts.
+
+        Reruns under other settings each bring news of those settings, which counting whole clusters
+        would smooth away. So only the R^2 and the intervals count those.
+        """
+        return None if self.dependence == RERUNS else self.clusters
 
     @property
     def columns(self) -> np.ndarray:

@@ -24,7 +24,7 @@ def _dependence(table: Table, output: int, outcome: Outcome) -> Iterator[str]:
     if outcome.clusters is None:
         return
     if cause := table.dependence if table.clusters is not None else SERIES:
-        yield f"{cause}, so the fit, its R^2 and its intervals count clusters of rows."
+        yield f"{cause}, so the R^2 and the intervals count clusters of rows."
     point, y = same_rows(table.X), table.Y[output].astype(float)
     counts = np.bincount(point)
     if (freedom := len(y) - len(counts)) and table.clusters is not None:

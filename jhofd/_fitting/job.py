@@ -154,7 +154,7 @@ class Job:
             RESOLVED_NOISE * beyond,
             self.settings.config.negligible / 10 / (measure.weights @ measure.weights),
         )
-        outcome = driver.fit(driver.target(y, noise=beyond, least=least), exact=True)
+        outcome = driver.fit(driver.target(y, noise=beyond, least=least))
         found, drawn = assemble(driver, 0, outcome, units, measure, ties=False), None
         if draws is not None:
             outcome = replace(outcome, clusters=model.measure.clusters if model.measure else None)

@@ -16,7 +16,7 @@ from ..core.adaptive.estimator import Estimate, Reference, finish, run_rounds
 from ..core.adaptive.planning import Pair, make_plan, make_search
 from ..core.adaptive.preparation import Data, prepare
 from ..core.adaptive.regression.links import Target
-from ..core.adaptive.rounds import State, Trace
+from ..core.adaptive.rounds import State, Trace, held_out_by
 from ..core.arrays import take
 from ..core.bases.families import Basis
 from ..core.bases.splines import SmoothBasis
@@ -99,7 +99,7 @@ class Driver:
         alone = on_cpu() or self.plan.mesh is not None
         self.lanes = 1 if alone else min(max(1, self.plan.budget // (n * max(64, p))), MOST_LANES)
         self._rows, self._shapes = n, program(prepare).shapes(self.plan, *given)
-        self._rehearse(FIRST_CAPACITY, self.target(table.Y[0]), table.clusters, whole=False)
+        self._rehearse(FIRST_CAPACITY, self.target(table.Y[0]), table.fitted_clusters, whole=False)
         self.data = program(prepare)(self.plan, *given)
 
     def _place(self, tree: Any) -> Any:
@@ -160,26 +160,26 @@ class Driver:
     def _serial(self) -> bool:
         return self.table.clusters is None and serial_inputs(self.table.X)
 
-    def fit(
-        self, target: Target, on_round: Callable[[], object] | None = None, exact: bool = False
-    ) -> Outcome:
-        """Fit one target. An `exact` one has no noise, and so no clusters."""
+    def fit(self, target: Target, on_round: Callable[[], object] | None = None) -> Outcome:
+        """Fit one target."""
         traces, n = [], len(self.table.weights)
-        clusters = None if exact else self.table.clusters
+        clusters = self.table.fitted_clusters
 
         def after_round(state: State, trace: Trace) -> State:
             nonlocal clusters
             traces.append(trace)
             if on_round:
                 on_round()
-            if exact or not self._serial:
+            if target.least_noise or not self._serial:
                 return state
             residual = np.asarray(state.working.y) - np.asarray(state.predictions.fitted)
             blocks = serial_blocks(residual[:n] * np.asarray(state.working.weights)[:n] ** 0.5)
             # Stretches only ever grow, so that the rounds end.
             if blocks is None or (clusters is not None and blocks[-1] >= clusters[-1]):
                 return state
-            clusters, progress = blocks, replace(state.progress, busy=np.array(True))
+            # What was fitted to rows taken as independent is no record to beat.
+            records = {"least_noise": np.array(np.inf, residual.dtype), "most_terms": np.int32(0)}
+            clusters, progress = blocks, replace(state.progress, busy=np.array(True), **records)
             return replace(state, clusters=self._padded(blocks), progress=progress)
 
         run = HostRunner(
@@ -194,7 +194,7 @@ class Driver:
         if len(targets) == 1 or self._serial:
             return list(map(self.fit, targets))
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *targets)
-        clusters = self.table.clusters
+        clusters = self.table.fitted_clusters
 
         def attempt(room: Capacity) -> tuple[State, np.ndarray]:
             states = _side_by_side(self.plan, room, self.data, stacked, self._padded(clusters))
@@ -214,6 +214,8 @@ class Driver:
     ) -> Outcome:
         self._rehearse(capacity, target, clusters, whole=True)
         run = self._runner(capacity)
+        if clusters is None and (clusters := self.table.clusters) is not None:
+            state = held_out_by(run, self.plan, self.data, state, self._padded(clusters))
         found = finish(run, self.plan, self.data, target, state, self.reference(self.data))
         estimate, traces = jax.device_get((found, traces))
         return Outcome(target, estimate, state, run.capacity, traces, clusters)

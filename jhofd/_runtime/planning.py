@@ -53,7 +53,6 @@ def grown(capacity: Capacity, needed: Capacity) -> Capacity:
     while heads < needed.heads:
         heads *= 2
     if atoms < needed.atoms:
-        # A refit's time grows as the cube of its slots, so these stay close to the need.
         atoms = bucket(-(-needed.atoms // FIRST_CAPACITY.atoms)) * FIRST_CAPACITY.atoms
     require_memory(
         f"a model with {needed.atoms:,} coefficients",

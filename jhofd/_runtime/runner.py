@@ -9,7 +9,7 @@ import numpy as np
 from ..core.adaptive.planning import ladder
 from ..core.arrays import Leaf
 from ..core.stages import Capacity, Runner
-from .planning import grown
+from .planning import FIRST_CAPACITY, grown
 from .programs import Program
 
 T = TypeVar("T")
@@ -43,6 +43,7 @@ class HostRunner(Runner):
     ) -> None:
         super().__init__(capacity)
         self._on_growth, self._on_round = on_growth, on_round
+        self._fewest_atoms = min(capacity.atoms, FIRST_CAPACITY.atoms)
 
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
         return program(function)  # type: ignore[return-value]
@@ -53,11 +54,13 @@ class HostRunner(Runner):
         return state
 
     def grow(self, kind: str, needed: Leaf) -> bool:
-        if (slots := int(np.asarray(needed))) <= getattr(self.capacity, kind):
-            return False
-        self.capacity = grown(self.capacity, self.capacity._replace(**{kind: slots}))
-        self._on_growth(self.capacity)
-        return True
+        before = self.capacity
+        # A refit's time grows as the cube of its slots, so those shrink again when they can.
+        least = before._replace(atoms=self._fewest_atoms) if kind == "atoms" else before
+        self.capacity = grown(least, least._replace(**{kind: int(np.asarray(needed))}))
+        if self.capacity != before:
+            self._on_growth(self.capacity)
+        return self.capacity != before
 
     def slots_for(self, used: Leaf) -> int:
         return ladder(int(np.asarray(used).sum()), self.capacity.terms)

@@ -160,11 +160,11 @@ def propose(
     """
     term, order, contrast = listing.term, orders(listing.term), listing.partner >= 0
     threshold = thresholds(config, terms, possible, joining=1) + config.entry_margin
-    threshold = jnp.where(given.lines_only & config.joint_lines, 2 * size, threshold)
     # Products of unbounded inputs rest on few rows. The refit's validation has the last word.
     uneven = jnp.where(order > 1, given.sandwich.clip(1, config.most_sandwich_ratio + 1), 1)
     entry = leniency * threshold[order] * (1 + contrast) + roughness(config, listing.index, size)
     entry *= jnp.maximum(uneven if config.sandwich else 1, given.clustering)
+    entry = jnp.where(given.lines_only & (listing.index.sum(1) > 1), jnp.inf, entry)
     # Exact ties go to the earlier input, not to rounding.
     preference = 1 - config.tolerance / 10 * term.clip(0).sum(1).astype(size.dtype) / possible[1]
     path = _boost(config, given, entry, preference, size)

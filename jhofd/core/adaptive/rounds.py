@@ -33,8 +33,11 @@ class Progress:
     size: Leaf
     """The effective number of rows, once their clusters are allowed for."""
     least_size: Leaf
+    least_noise: Leaf
+    most_terms: Leaf
+    """A round counts as a gain only if it beats these records, so that rounds cannot cycle."""
     needed: Leaf
-    """The most terms and atoms that a round has called for."""
+    """The terms and atoms that the last round called for."""
 
 
 @pytree
@@ -79,7 +82,7 @@ def start(run: Runner, plan: Plan, data: Data, target: Target, clusters: Leaf | 
     """The empty model."""
     (slots, atoms, _), dtype = run.capacity, target.y.dtype
     working, variance = run(first_working)(target, data.sample.weights)
-    nothing = np.zeros(target.y.shape, dtype)
+    nothing, zero = np.zeros(target.y.shape, dtype), np.zeros((), np.int32)
     selection = Selection(
         terms=np.full((slots, plan.order), -1, np.int32),
         log_variance=np.full((slots, menus(plan).shape[1]), -np.inf, dtype),
@@ -88,7 +91,7 @@ def start(run: Runner, plan: Plan, data: Data, target: Target, clusters: Leaf | 
     )
     model = replace(Posterior.empty(atoms, plan.order, dtype), noise=variance)
     progress = Progress(
-        np.zeros((), np.int32), np.array(True), data.size, data.size, np.zeros(2, np.int32)
+        zero, np.array(True), data.size, data.size, variance, zero, np.zeros(2, np.int32)
     )
     return State(selection, model, working, Predictions(nothing, nothing), clusters, progress)
 
@@ -178,14 +181,14 @@ def pose(
 def _conclude(
     plan: Plan,
     basis: SmoothBasis,
-    before: tuple[Array, Array, Progress],
+    progress: Progress,
     admitted: Admission,
     after: tuple,
     validation: Validation,
     drift: Array,
 ) -> tuple[Selection, Progress]:
     """Spread the learnt priors over the terms' menus, and decide whether to go on."""
-    config, (old_terms, old_noise, progress), size = plan.config, before, validation.size
+    config, size = plan.config, validation.size
     terms, pooled, level, decay, evidence, noise, atoms, log_variance = after
     held, owner = terms[:, 0] >= 0, atoms.owner
     log_frequency = menu_frequencies(plan, terms, basis)[0]
@@ -198,12 +201,12 @@ def _conclude(
     # The smoothest atom always stays, so that no term is left without one.
     learnt = learnt.at[:, 0].max(jnp.log(2 * config.least_strength * noise / size))
 
-    lower = 1 - (noise + config.negligible) / (old_noise + config.negligible)
-    # A term that only replaces another counts if it fits better, so that two cannot take turns.
-    grown = (held.sum() > (old_terms[:, 0] >= 0).sum()) | (lower > config.tolerance / 20)
+    lower = 1 - (noise + config.negligible) / (progress.least_noise + config.negligible)
+    # A term that only replaces another counts if it fits a little better.
+    grown = (held.sum() > progress.most_terms) | (lower > config.tolerance / 20)
     resized = size < (1 - 20 * config.tolerance) * progress.least_size
     gained = (lower > config.tolerance) | (held & admitted.new).any() & grown
-    needed = jnp.maximum(progress.needed, jnp.stack([admitted.terms, admitted.atoms]))
+    needed = jnp.stack([admitted.terms, admitted.atoms])
     fits = (needed <= np.array([len(terms), len(owner)])).all()
     rounds = progress.rounds + 1
     busy = (
@@ -212,17 +215,25 @@ def _conclude(
         & (rounds < config.most_rounds)
     )
     selection = Selection(terms, learnt, pooled, evidence.given(validation.sandwich))
-    return selection, Progress(rounds, busy, size, jnp.minimum(size, progress.least_size), needed)
+    return selection, Progress(
+        rounds,
+        busy,
+        size,
+        jnp.minimum(size, progress.least_size),
+        jnp.minimum(noise, progress.least_noise),
+        jnp.maximum(held.sum(dtype=jnp.int32), progress.most_terms),
+        needed,
+    )
 
 
 @stage()
-def _drift(working: Working, fitted: Array) -> Array:
-    return jnp.where(working.rough, jnp.inf, working.weights @ (fitted - working.about) ** 2)
+def _drift(searched: Working, working: Working, fitted: Array) -> Array:
+    return jnp.where(searched.rough, jnp.inf, working.weights @ (fitted - working.about) ** 2)
 
 
 def advance(run: Runner, plan: Plan, data: Data, target: Target, state: State) -> State:
     """One round."""
-    config, dtype, progress = plan.config, target.y.dtype, state.progress
+    config, dtype, progress, searched = plan.config, target.y.dtype, state.progress, state.working
     proposals, noise, trace = search(run, plan, data, state, 1.0)
     if target.link:
         fitted = state.predictions.fitted
@@ -251,12 +262,14 @@ def advance(run: Runner, plan: Plan, data: Data, target: Target, state: State) -
     done = run.loop(check, _Validated(fit, unvalidated, state.predictions))
     fit, model = done.fit, done.fit.model
     drift = (
-        run(_drift)(state.working, done.predictions.fitted) if target.link else np.zeros((), dtype)
+        run(_drift)(searched, state.working, done.predictions.fitted)
+        if target.link
+        else np.zeros((), dtype)
     )
     selection, progress = run(_conclude)(
         plan,
         data.sample.basis,
-        (state.selection.terms, state.model.noise, progress),
+        progress,
         admitted,
         (
             fit.terms,
@@ -273,3 +286,12 @@ def advance(run: Runner, plan: Plan, data: Data, target: Target, state: State) -
     )
     state = State(selection, model, state.working, done.predictions, state.clusters, progress)
     return run.after_round(state, trace)
+
+
+def held_out_by(run: Runner, plan: Plan, data: Data, state: State, clusters: Leaf) -> State:
+    """A fit that counted single rows, validated by leaving out whole clusters."""
+    terms, sizes = state.selection.terms, (data.size, state.progress.size)
+    found = run(validate)(
+        plan.config, data.sample, state.working, clusters, terms, state.model, sizes
+    )
+    return replace(state, predictions=found[1], clusters=clusters)

@@ -53,7 +53,7 @@ class Refit:
 def settle(config: Config, problem: Problem, fit: Refit, validation: Validation) -> Refit:
     """Prune a validated fit, and update it until no term fails. A fit with no updates starts."""
     count, moments, log_frequency = len(fit.terms), problem.moments, problem.log_frequency
-    # Rows that prove to be worth less than was assumed call for a new fit, before any term is judged.
+    # Rows that prove to be worth less than was assumed call for a new fit before any pruning.
     overrated = validation.size < (1 - 20 * config.tolerance) * fit.size
     size, (fewest, most) = jnp.where(overrated, validation.size, fit.size), config.updates
     fit = replace(fit, size=size, updates=jnp.where(overrated, 0, fit.updates))
@@ -63,8 +63,8 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
     def pruned(fit: Refit) -> Refit:
         evidence = fit.evidence.given(jnp.where(overrated, 1, validation.sandwich))
         dense = jnp.where(fit.pooled, evidence, 0).sum() > config.extra_threshold
-        dense |= fit.updates < min(2, fewest)
-        evidence = jnp.where(fit.pooled & dense | (fit.updates < min(2, fewest)), jnp.inf, evidence)
+        dense |= fit.busy
+        evidence = jnp.where(fit.pooled & dense | fit.busy, jnp.inf, evidence)
         terms, atoms, dropped = prune(
             config, fit.terms, fit.model.atoms, evidence, fit.evidence.rivals, problem.possible
         )
@@ -84,9 +84,13 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
             * config.cancelling
         )
         level, decay = learn(model, (1 - extra * jnp.exp(-last.log_variance)).clip(0) ** 2)
-        evidence = weigh(config, model, last.pooled, size)
         noise = noise_variance(model, moments, size).clip(*problem.noise_range)
         moving = jnp.abs(jnp.log(noise / before.noise)) > 2 * config.tolerance
+        busy = last.updates + 1 < jnp.where(moving, most, fewest)
+        # Weighing costs as much as solving, so it waits until the priors have settled.
+        evidence = lax.cond(
+            busy, lambda: last.evidence, lambda: weigh(config, model, last.pooled, size)
+        )
         learnt = jnp.logaddexp(level[owner] - (decay[owner] * log_frequency).sum(1), jnp.log(extra))
         # MacKay's update of the one variance that the pooled lines share.
         pooled = last.pooled[owner] & (owner >= 0)
@@ -99,7 +103,7 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
             decay=decay,
             evidence=evidence,
             updates=last.updates + 1,
-            busy=last.updates + 1 < jnp.where(moving, most, fewest),
+            busy=busy,
         )
         # Past any sensible ridge the values themselves are at fault, and the fit ends as NaN.
         retry = replace(last, model=replace(before, ridge=RIDGE_GROWTH * before.ridge))

@@ -59,7 +59,7 @@ def thresholds(config: Config, terms: Array, possible: Array, joining: int = 0) 
 
 
 def weigh(config: Config, model: Posterior, pooled: Array, size: Array) -> Evidence:
-    """Weigh the terms by the Savage-Dickey ratio. Those that are `pooled` share one Bayes factor."""
+    """Weigh the terms by the Savage-Dickey ratio. The `pooled` ones share one Bayes factor."""
     owner, terms = model.atoms.owner, len(pooled)
     group = jnp.where(pooled[owner] & (owner >= 0), terms, owner)
     scaled = model.root * jnp.sqrt(model.penalty)[None]

@@ -15,7 +15,7 @@ from .posterior import Posterior
 # Clusters are dealt into at most this many groups, which are as independent as they are.
 GROUPS = 256
 # Few directions of a cluster have much leverage, so conjugate gradients need few steps.
-CONJUGATE_STEPS = 6
+CONJUGATE_STEPS, CONJUGATE_TOLERANCE = 8, 0.003
 MOST_LOG_VARIANCE = 7.0
 LEAST_LEFT = 1e-3  # of one less the leverage
 
@@ -73,14 +73,19 @@ def _leave_groups_out(
     def dot(a: Array, b: Array) -> Array:
         return by_group(w * a * b, group)[group]
 
-    def step(_: int, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        e, rest, direction = state
+    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        e, rest, direction, k = state
         image, norm = left(direction), dot(rest, rest)
         length = divide(norm, dot(direction, image))
         rest -= length * image
-        return e + length * direction, rest, rest + divide(dot(rest, rest), norm) * direction
+        return e + length * direction, rest, rest + divide(dot(rest, rest), norm) * direction, k + 1
 
-    e = lax.fori_loop(0, CONJUGATE_STEPS, step, (0 * residual, residual, residual))[0]
+    def unsolved(state: tuple[Array, ...]) -> Array:
+        return (w @ state[1] ** 2 > CONJUGATE_TOLERANCE * (w @ residual**2)) & (
+            state[3] < CONJUGATE_STEPS
+        )
+
+    e = lax.while_loop(unsolved, step, (0 * residual, residual, residual, jnp.int32(0)))[0]
     return e, ((pulls(e) @ model.root.T) ** 2).sum()
 
 
