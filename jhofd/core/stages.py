@@ -54,7 +54,7 @@ class Runner:
         return lax.while_loop(lambda state: state.busy, step, state)  # type: ignore[attr-defined]
 
     def grow(self, kind: str, needed: Leaf) -> bool:
-        """Make room for so many slots of one kind, if possible. Says whether the capacity changed."""
+        """Make room for so many slots of one kind, if possible. Says whether anything changed."""
         return False
 
     def slots_for(self, used: Leaf) -> int:
