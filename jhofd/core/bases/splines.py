@@ -13,9 +13,9 @@ from ..factors import relative_eigen
 Sorted = TypeVar("Sorted", Array, np.ndarray)
 
 SKETCH_SIZE = 257
-# Past the data a function keeps its mean slope over this outer share of the range, for as far
-# again, and then stays level.
-OVERHANG = 0.25
+# Past the data, the functions up to this frequency go on straight for this share of the range.
+# The rougher ones stay level, since their slope at the end follows the last rows.
+TREND_FREQUENCY, OVERHANG = 9.0, 0.25
 # In half waves over the range: what counts as frequency 1, the frequency of a straight line.
 LINE_FREQUENCY = 0.7
 PARABOLA_FREQUENCY = 1.5
@@ -124,17 +124,6 @@ def _splines(knots: Array, x: Array, size: int) -> Array:
     overhang = OVERHANG * (high - low)
     outside = jnp.stack([(x - low).clip(-overhang, 0), (x - high).clip(0, overhang)])
     return jnp.concatenate([values, outside])
-
-
-def _end_slopes(knots: Array, slopes: Array, spacing: Array) -> Array:
-    """The map from coefficients to the mean slope over the outer stretch at each end.
-
-    The slope at the very end would follow the last row, and send a prediction far away.
-    """
-    right = spacing.cumsum()
-    overhang = OVERHANG * (knots[-4] - knots[3])
-    inward = jnp.stack([right - spacing, right[-1] - right])
-    return divide((overhang - inward).clip(0, spacing[None]), overhang) @ slopes
 
 
 def _slopes(knots: Array, size: int) -> tuple[Array, Array]:
@@ -249,10 +238,9 @@ def fit_smooth_basis(
     rough = jnp.where(categorical, divide(rough, rough[0]), rough).clip(1).at[0].set(1)
     log_frequency = jnp.where(supported, jnp.log(rough) / 4, jnp.inf)
     functions = jnp.concatenate([jnp.ones((1, size), x.dtype), functions])
-    end_slopes = jnp.where(categorical, 0, functions @ _end_slopes(knots, slopes, spacing).T)
+    log_frequency = jnp.pad(log_frequency, (1, 0))
+    trend = (log_frequency < np.log(TREND_FREQUENCY)) & ~categorical
+    end_slopes = jnp.where(trend[:, None], functions @ slopes[np.array([0, -1])].T, 0)
     return SmoothBasis(
-        knots,
-        categorical,
-        jnp.concatenate([functions, end_slopes], 1),
-        jnp.pad(log_frequency, (1, 0)),
+        knots, categorical, jnp.concatenate([functions, end_slopes], 1), log_frequency
     )

@@ -83,7 +83,7 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
             cancelling_variance(config, last.terms, model, moments.covariance, size)
             * config.cancelling
         )
-        level, decay = learn(model, (1 - extra * jnp.exp(-last.log_variance)).clip(0) ** 2)
+        level, decay = learn(model, (1 - divide(extra, jnp.exp(last.log_variance))).clip(0) ** 2)
         noise = noise_variance(model, moments, size).clip(*problem.noise_range)
         moving = jnp.abs(jnp.log(noise / before.noise)) > 2 * config.tolerance
         busy = last.updates + 1 < jnp.where(moving, most, fewest)
