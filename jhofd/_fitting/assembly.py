@@ -183,7 +183,7 @@ def assemble(
 ) -> Model:
     """The model of one output, with no bootstrap."""
     fit, table, clusters = outcome.estimate, driver.table, outcome.clusters
-    if not np.isfinite(fit.indices.S).all():
+    if not np.isfinite(fit.indices.S.sum() + fit.detection_limit):
         raise ArithmeticError(f"the fit failed in {fit.r2.dtype}: try `with jax.enable_x64(True)`")
     layout = Layout.of(table, fit.terms, fit.atoms, fit.components != 0, fit.indices.S)
     active = np.unique(fit.terms[fit.terms >= 0]).tolist()

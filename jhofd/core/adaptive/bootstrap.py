@@ -27,7 +27,7 @@ from .proposal import Proposals
 from .regression.links import Target, Working
 from .regression.posterior import Posterior, solve
 from .regression.refit import Problem, Refit
-from .regression.selection import Evidence, prune, weigh
+from .regression.selection import Evidence, prune, thresholds, weigh
 from .regression.validation import Predictions, centred, validate
 from .rounds import State, pose, search
 
@@ -192,9 +192,9 @@ def _select(config: Config, candidates: Candidates, push: Array) -> Array:
     def step(state: tuple[Array, Atoms, Array]) -> tuple[Array, Atoms, Array]:
         terms, atoms, _ = state
         found = _judge(config, contest, atoms, candidates.model)
-        return prune(
-            config, terms, atoms, found.given(candidates.sandwich), found.rivals, contest.possible
-        )
+        evidence = found.given(candidates.sandwich)
+        threshold = thresholds(config, terms, contest.possible)
+        return prune(config, terms, atoms, evidence, found.rivals, threshold)
 
     start = candidates.terms, _as_atoms(candidates.terms), jnp.array(True)
     return lax.while_loop(lambda state: state[2], step, start)[0][:, 0] >= 0

@@ -20,7 +20,7 @@ from ..stages import Runner, stage
 from .preparation import Data
 from .regression.links import Target
 from .regression.posterior import Posterior
-from .regression.selection import thresholds
+from .regression.selection import singly, thresholds
 from .regression.validation import centred
 from .rounds import State, advance, start
 
@@ -125,7 +125,7 @@ def _report(
 ) -> Estimate:
     weights, possible, partners = rows
     (terms, evidence), model = (state.selection.terms, state.selection.evidence), state.model
-    threshold = thresholds(config, terms, possible)
+    threshold = thresholds(config, singly(terms, state.selection.pooled), possible)
     spent = config.prior_freedom + _search_freedom(config, evidence, threshold[orders(terms)])
     spent = jnp.where((terms[:, 0] >= 0) & ~state.selection.pooled, spent, 0).sum()
     error = weights @ (target.y - target.mean(state.predictions.held_out)) ** 2

@@ -13,7 +13,7 @@ from ..boosting import Path, boost
 from ..config import Config
 from ..dictionary.terms import orders
 from ..stages import stage
-from .regression.selection import thresholds
+from .regression.selection import singly, thresholds
 from .shortlist import Listing, Overlaps, roughness
 
 # One round's moments cannot resolve a residual below this share of the variance that it began with.
@@ -150,6 +150,7 @@ def propose(
     listing: Listing,
     given: Overlaps,
     terms: Array,
+    pooled: Array,
     possible: Array,
     size: Array,
     leniency: Array,
@@ -159,7 +160,7 @@ def propose(
     Also returns the boosting path, whose atoms are terms, and the noise variance that is left.
     """
     term, order, contrast = listing.term, orders(listing.term), listing.partner >= 0
-    threshold = thresholds(config, terms, possible, joining=1) + config.entry_margin
+    threshold = thresholds(config, singly(terms, pooled), possible, joining=1) + config.entry_margin
     # Products of unbounded inputs rest on few rows. The refit's validation has the last word.
     uneven = jnp.where(order > 1, given.sandwich.clip(1, config.most_sandwich_ratio + 1), 1)
     entry = leniency * threshold[order] * (1 + contrast) + roughness(config, listing.index, size)

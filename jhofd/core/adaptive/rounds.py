@@ -112,6 +112,7 @@ def search(
         atoms.listing,
         given,
         held.terms,
+        held.pooled,
         data.search.possible,
         data.size,
         np.array(leniency, working.y.dtype),

@@ -81,7 +81,8 @@ def _linearised(target: Target, weights: Array, about: Array, first: Leaf) -> Wo
 @stage()
 def first_working(target: Target, weights: Array) -> tuple[Working, Array]:
     """The first round's problem, and the variance of its response."""
-    y, mean = target.y, weights @ target.y
+    mean = weights @ target.y
+    y = jnp.where(weights > 0, target.y, mean)  # the log of a padding row must be finite
     about = jnp.log(
         {"log": (y + mean) / 2, "logit": 0 * y + mean / (1 - mean)}.get(target.link or "", y)
     )

@@ -12,7 +12,7 @@ from ...dictionary.sample import Moments
 from ...stages import stage
 from .posterior import Posterior, noise_variance, solve
 from .priors import cancelling_variance, prior_learner
-from .selection import Evidence, prune, weigh
+from .selection import Evidence, prune, singly, thresholds, weigh
 from .validation import Validation
 
 # A factorisation that fails is tried again with a ridge so many times as large.
@@ -65,8 +65,9 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
         dense = jnp.where(fit.pooled, evidence, 0).sum() > config.extra_threshold
         dense |= fit.busy
         evidence = jnp.where(fit.pooled & dense | fit.busy, jnp.inf, evidence)
+        threshold = thresholds(config, singly(fit.terms, fit.pooled & dense), problem.possible)
         terms, atoms, dropped = prune(
-            config, fit.terms, fit.model.atoms, evidence, fit.evidence.rivals, problem.possible
+            config, fit.terms, fit.model.atoms, evidence, fit.evidence.rivals, threshold
         )
         return replace(
             fit,

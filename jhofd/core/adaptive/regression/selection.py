@@ -58,6 +58,11 @@ def thresholds(config: Config, terms: Array, possible: Array, joining: int = 0) 
     return 2 * jnp.log(odds.clip(1)) + config.extra_threshold
 
 
+def singly(terms: Array, pooled: Array) -> Array:
+    """The terms that are held on their own evidence. Only those change the prior odds."""
+    return jnp.where(pooled[:, None], -1, terms)
+
+
 def weigh(config: Config, model: Posterior, pooled: Array, size: Array) -> Evidence:
     """Weigh the terms by the Savage-Dickey ratio. The `pooled` ones share one Bayes factor."""
     owner, terms = model.atoms.owner, len(pooled)
@@ -75,7 +80,7 @@ def weigh(config: Config, model: Posterior, pooled: Array, size: Array) -> Evide
 
 
 def prune(
-    config: Config, terms: Array, atoms: Atoms, evidence: Array, rivals: Array, possible: Array
+    config: Config, terms: Array, atoms: Atoms, evidence: Array, rivals: Array, threshold: Array
 ) -> tuple[Array, Atoms, Array]:
     """Drop the terms that fail their threshold and are the worst of their rivals.
 
@@ -83,7 +88,7 @@ def prune(
     because the other is there. Returns the terms, their atoms, and whether any went.
     """
     order = orders(terms)
-    surplus = evidence - thresholds(config, terms, possible)[order]
+    surplus = evidence - threshold[order]
     failing = (order > 0) & (surplus < 0) & ~strictly_within(terms).any(0)
     # Of two that tie up to rounding, the later one goes.
     surplus -= np.linspace(0, config.tolerance, len(terms), dtype=surplus.dtype)
