@@ -72,7 +72,7 @@ def admit(
     ceiling = jnp.where(orders(terms) == 1, *config.opened_frequencies)[:, None]
     opened = jnp.where(widened[:, None], excess < ceiling, asked.any(1)[:, None] & (excess == 0))
     pooled = (asked & each(proposals.pooled)[None]).any(1) | (previous >= 0) & held.pooled[previous]
-    pooled &= ~widened
+    pooled &= ~widened & ((previous < 0) | held.pooled[previous])
     level = jnp.where(asked, variance[None], 0).sum(1) + config.first_strength * unit * ~pooled
     least = jnp.log(config.least_strength * unit)
     wide = jnp.maximum(

@@ -143,6 +143,21 @@ def _joint_lines(
     return Proposals.of(chosen.term, chosen.index, taken, variance, bare=True, pooled=dense), noise
 
 
+def _back_to_pool(
+    config: Config, lines: Listing, given: Overlaps, dense: Array, possible: Array, size: Array
+) -> Proposals:
+    """The lines that belong to a `dense` background, but were tried alone and dropped."""
+    count = len(lines.term)
+    scores, norms = given.scores[:count], given.gram.diagonal()[:count]
+    useful = size * scores**2 > config.extra_threshold * given.noise * norms
+    # Lines that screening picked from many would pass so low a bar by chance.
+    taken = useful & dense & (possible[1] <= count)
+    variance = given.noise / size
+    return Proposals.of(
+        lines.term, lines.index, taken, variance + 0 * norms, bare=True, pooled=True
+    )
+
+
 @stage(static=2, light=True)
 def propose(
     config: Config,
@@ -189,7 +204,7 @@ def propose(
         shared = jnp.where(joint.pooled[0], joint.variance[0], 0)
         usual = (index.sum(1) == 1) & ~contrast[best] & (own < 2 * config.strong_evidence * shared)
         found[0] = replace(found[0], term=jnp.where(usual[:, None], -1, found[0].term))
-        found.append(joint)
+        found += [joint, _back_to_pool(config, lines, given, pooled.any(), possible, size)]
         noise = jnp.minimum(noise, left)
     if whole := listing.whole:
         wide = jnp.pad(whole.terms, ((0, 0), (0, 1)), constant_values=-1)[:, : term.shape[1]]

@@ -174,7 +174,9 @@ def _fit(
         draws = Draws(candidates.terms, debiased(S, candidates.S), selected)
         needed = jnp.maximum(needed, candidates.needed)
     faults = {
-        Status.FAILED: ~(finite & (scale > 0) & jnp.isfinite(found.indices.S).all()),
+        Status.FAILED: ~(
+            finite & (scale > 0) & jnp.isfinite(found.indices.S.sum() + found.detection_limit)
+        ),
         Status.OUTGROWN: (needed > np.array(capacity)).any(),
         Status.UNSETTLED: state.progress.rounds >= plan.config.most_rounds,
     }

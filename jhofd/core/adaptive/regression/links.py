@@ -71,6 +71,9 @@ def _linearised(target: Target, weights: Array, about: Array, first: Leaf) -> Wo
     # A row that is badly predicted gets more weight and a nearer response, with the same pull.
     # Otherwise any term that could chase it would seem to gain without bound.
     precision = jnp.maximum(slope / unit, abs(score) / FARTHEST_RESPONSE)
+    if target.link == "gamma":
+        # These weights make the response log y itself, which has no long tail, at the same pull.
+        precision = jnp.where(abs(score) > 1e-3, score / jnp.log1p(score.clip(-0.999)), 1)
     total = weights @ precision
     if target.link == "logit":
         least = most = 1 / total

@@ -12,10 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ...arrays import divide, membership
+from ...arrays import divide, membership, rounding
 from ...config import Config
 from ...dictionary.terms import strictly_within
 from .posterior import Posterior
+
+# The grid of the share of pooled lines that act, and of their variance over the last update's.
+SHARES, SLABS = (1.0, 0.7, 0.5, 0.35, 0.25), (1.0, 1.5, 2.2, 3.3)
 
 
 def prior_learner(
@@ -67,3 +70,24 @@ def cancelling_variance(
     by_chance = (on_atoms * own).sum(1) @ larger.astype(size.dtype) / size
     most = (part - 2 * config.strong_evidence * by_chance).clip(0)
     return jnp.minimum(divide(coefficients**2, model.determined), most)
+
+
+def pooled_variance(config: Config, model: Posterior, pooled: Array, size: Array) -> Array:
+    """The prior variance of each `pooled` line, if only a share of them act.
+
+    All acting lines have one variance, from MacKay's update. Each line then gets the Gaussian prior
+    that shrinks it as that spike and slab would (Johnstone and Silverman, 2004).
+    """
+    determined = model.determined.clip(rounding(size), 1 - rounding(size))
+    shared = divide(pooled @ model.coefficients**2, pooled @ determined)
+    # Each line's estimate and its variance, without its own prior.
+    estimate = model.coefficients / determined
+    error = model.noise / size / model.penalty * (1 - determined) / determined
+    share, slab = (grid.reshape(-1, 1).astype(size.dtype) for grid in np.meshgrid(SHARES, SLABS))
+    kept = shared * slab / (shared * slab + error[None])
+    acts = jnp.log(share) + (jnp.log1p(-kept) + kept * (estimate**2 / error)[None]) / 2
+    either = jnp.logaddexp(acts, jnp.log1p(-share))
+    evidence = 2 * jnp.where(pooled[None], either, 0).sum(1)
+    best = jnp.where(evidence.max() > evidence[0] + config.extra_threshold, evidence.argmax(), 0)
+    shrunk = jnp.exp(acts - either)[best] * kept[best]
+    return jnp.where(best > 0, error * shrunk / (1 - shrunk), shared)

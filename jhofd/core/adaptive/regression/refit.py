@@ -11,7 +11,7 @@ from ...config import Config
 from ...dictionary.sample import Moments
 from ...stages import stage
 from .posterior import Posterior, noise_variance, solve
-from .priors import cancelling_variance, prior_learner
+from .priors import cancelling_variance, pooled_variance, prior_learner
 from .selection import Evidence, prune, singly, thresholds, weigh
 from .validation import Validation
 
@@ -93,9 +93,8 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
             busy, lambda: last.evidence, lambda: weigh(config, model, last.pooled, size)
         )
         learnt = jnp.logaddexp(level[owner] - (decay[owner] * log_frequency).sum(1), jnp.log(extra))
-        # MacKay's update of the one variance that the pooled lines share.
         pooled = last.pooled[owner] & (owner >= 0)
-        shared = divide(pooled @ model.coefficients**2, pooled @ model.determined)
+        shared = pooled_variance(config, model, pooled, size)
         moved = replace(
             last,
             model=replace(model, noise=noise),
