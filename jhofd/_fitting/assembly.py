@@ -10,11 +10,12 @@ import numpy as np
 from .._data.measure import Measure
 from .._data.table import Table
 from .._data.ties import find_ties
-from .._results.components import Bootstrap, Surrogate, Term
+from .._results.components import CANCELLING, Bootstrap, Surrogate, Term
 from .._results.fitted import BoostingPath
 from .._results.model import Model
 from .._runtime.driver import Driver, Outcome
 from ..core.adaptive.bootstrap import Candidates, Replicate, debiased
+from ..core.adaptive.estimator import Estimate
 from ..core.adaptive.rounds import Trace
 from ..core.arrays import take
 from ..core.bases.splines import SmoothBasis
@@ -90,6 +91,7 @@ class Layout:
         coefficients: np.ndarray,
         offsets: np.ndarray,
         scale: float,
+        straight: bool,
     ) -> Surrogate:
         """The components, from the entries' coefficients and the slots' offsets (last axes)."""
         columns = np.array(sorted({i for term in self.terms for i in term}), int)
@@ -102,7 +104,16 @@ class Layout:
             coefficients=coefficients * self.share[self.owner].astype(dtype),
             offsets=offsets[..., self.slot] * self.share.astype(dtype),
         )
+        if straight:
+            main = np.array([len(term) == 1 for term in self.terms])
+            expansion = expansion.with_straight_ends(main[self.owner])
         return Surrogate(self.terms, columns, expansion, scale)
+
+
+def cancels(driver: Driver, fit: Estimate) -> bool:
+    """Whether a fit's splines cancel each other, on rows that are the only ones it was judged on."""
+    own = driver.plan.family is None and not driver.table.rows.reference
+    return own and bool(fit.indices.structural.sum() > CANCELLING)
 
 
 def _reachable(terms: np.ndarray, atoms: Atoms) -> np.ndarray:
@@ -148,6 +159,7 @@ def candidate_layout(table: Table, candidates: Candidates) -> tuple[Layout, Atom
 
 def assemble_bootstrap(
     driver: Driver,
+    fit: Estimate,
     units: Units,
     layout: Layout,
     atoms: Atoms,
@@ -166,7 +178,13 @@ def assemble_bootstrap(
     draws, table = take(draws, sound), driver.table
     return Bootstrap(
         surrogate=layout.surrogate(
-            table, driver.basis, atoms, draws.components, draws.offsets, units.scale
+            table,
+            driver.basis,
+            atoms,
+            draws.components,
+            draws.offsets,
+            units.scale,
+            cancels(driver, fit),
         ),
         S=debiased(draws.S, centre)[:, layout.slot] * layout.share,
         selected=draws.selected[:, layout.slot],
@@ -191,7 +209,13 @@ def assemble(
         target=table.outputs[output],
         encoding=table.encoding,
         surrogate=layout.surrogate(
-            table, driver.basis, fit.atoms, fit.components[layout.entries], fit.offsets, units.scale
+            table,
+            driver.basis,
+            fit.atoms,
+            fit.components[layout.entries],
+            fit.offsets,
+            units.scale,
+            cancels(driver, fit),
         ),
         intercept=units.mean + units.scale * float(fit.intercept),
         relative_variance=float(fit.variance),

@@ -128,7 +128,9 @@ class Job:
             self.on_replicates,
             *drawn,
         )
-        return assemble_bootstrap(driver, units, layout, atoms, draws, centre, numbers, self.seed)
+        return assemble_bootstrap(
+            driver, outcome.estimate, units, layout, atoms, draws, centre, numbers, self.seed
+        )
 
     def decompose(
         self,

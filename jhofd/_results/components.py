@@ -17,6 +17,8 @@ Term = tuple[int, ...]
 BLOCK_ROWS = (256, 4096)
 # Standardised inputs are held within this, which float32 can hold; the functions are level there.
 FAR = 1e30
+# Components cancel each other if their variances sum to so many times the output's.
+CANCELLING = 10
 
 _components = Program(Expansion.components)
 _draws = Program(Expansion.draws)

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from .._data.table import Table
+from .._results.components import CANCELLING
 from .._results.emulation.emulator import MOST_DRAWS, Emulator, Member, Noise
 from .._results.emulation.members import Spline
 from .._results.fitted import Fitted
@@ -81,6 +82,9 @@ def _may_differ(model: Model, job: Job) -> bool:
         return False
     if job.law:
         return table.rows.used <= MOST_RUNS_UNDER_LAW
+    # Inputs so collinear that their effects cancel are measurements, and no simulator's design.
+    if model.structural.sum() > CANCELLING:
+        return False
     return table.rows.used <= MOST_RUNS and not model.rows.clusters
 
 

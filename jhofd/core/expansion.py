@@ -1,6 +1,9 @@
 """A fitted decomposition, as a function that can be evaluated anywhere."""
 
+from dataclasses import replace
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from .arrays import Leaf, full_precision, membership, pytree
@@ -24,6 +27,26 @@ class Expansion:
     """(entries,), or (draws, entries) for a bootstrap."""
     offsets: Leaf
     """(terms,), or (draws, terms): what centres each component."""
+
+    def with_straight_ends(self, main: np.ndarray) -> "Expansion":
+        """The same within the data's range. Past it, only the lines of `main` entries go on.
+
+        Large curves and products that cancel each other on the data would not cancel out there.
+        This takes NumPy arrays.
+        """
+        basis, count = self.basis, self.basis.log_frequency.shape[1]
+        wider = np.insert(basis.coefficients, [-2, -2], 0, axis=2)
+        level = wider.copy()
+        level[..., -2:] = 0
+        # A skewed input's line is a sum of its first two functions.
+        basis = replace(
+            basis,
+            coefficients=np.concatenate([level, wider[:, 1:3]], 1),
+            log_frequency=np.concatenate([basis.log_frequency, basis.log_frequency[:, 1:3]], 1),
+        )
+        smoothest = basis.log_frequency[self.inputs, self.index] == 0
+        line = main[:, None] & smoothest & np.isin(self.index, (1, 2))
+        return replace(self, basis=basis, index=np.where(line, self.index + count - 1, self.index))
 
     def _atoms(self, X: Array) -> Array:
         sample = Sample.of(self.basis, X, jnp.zeros(X.shape[1], X.dtype), budget=0)
