@@ -200,10 +200,9 @@ def propose(
     if config.joint_lines:
         lines = take(Listing(*jax.tree.leaves(listing)[:5], None), slice(min(config.lines, inputs)))
         joint, left = _joint_lines(config, lines, given, terms, possible, size)
-        # A line no larger than the shared prior allows belongs with the rest, not on its own.
-        shared = jnp.where(joint.pooled[0], joint.variance[0], 0)
-        usual = (index.sum(1) == 1) & ~contrast[best] & (own < 2 * config.strong_evidence * shared)
-        found[0] = replace(found[0], term=jnp.where(usual[:, None], -1, found[0].term))
+        # Under a dense background, a line must show in a later round that it stands out from it.
+        among = (joint.pooled[0] & (index.sum(1) == 1))[:, None]
+        found = [replace(some, term=jnp.where(among, -1, some.term)) for some in found]
         found += [joint, _back_to_pool(config, lines, given, pooled.any(), possible, size)]
         noise = jnp.minimum(noise, left)
     if whole := listing.whole:

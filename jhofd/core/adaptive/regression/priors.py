@@ -19,6 +19,8 @@ from .posterior import Posterior
 
 # The grid of the share of pooled lines that act, and of their variance over the last update's.
 SHARES, SLABS = (1.0, 0.7, 0.5, 0.35, 0.25), (1.0, 1.5, 2.2, 3.3)
+# The mean variance inflation factor up to which that grid is used.
+MOST_INFLATION = 2.0
 
 
 def prior_learner(
@@ -82,12 +84,15 @@ def pooled_variance(config: Config, model: Posterior, pooled: Array, size: Array
     shared = divide(pooled @ model.coefficients**2, pooled @ determined)
     # Each line's estimate and its variance, without its own prior.
     estimate = model.coefficients / determined
-    error = model.noise / size / model.penalty * (1 - determined) / determined
+    inflation = (1 - determined) / determined / model.penalty
+    error = model.noise / size * inflation
     share, slab = (grid.reshape(-1, 1).astype(size.dtype) for grid in np.meshgrid(SHARES, SLABS))
     kept = shared * slab / (shared * slab + error[None])
     acts = jnp.log(share) + (jnp.log1p(-kept) + kept * (estimate**2 / error)[None]) / 2
     either = jnp.logaddexp(acts, jnp.log1p(-share))
     evidence = 2 * jnp.where(pooled[None], either, 0).sum(1)
-    best = jnp.where(evidence.max() > evidence[0] + config.extra_threshold, evidence.argmax(), 0)
+    # Collinear lines' estimates are far from independent, and cannot say which of them act.
+    apart = jnp.where(pooled, inflation - MOST_INFLATION, 0).sum() < 0
+    best = evidence.argmax() * (apart & (evidence.max() > evidence[0] + config.extra_threshold))
     shrunk = jnp.exp(acts - either)[best] * kept[best]
     return jnp.where(best > 0, error * shrunk / (1 - shrunk), shared)

@@ -62,19 +62,20 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
 
     def pruned(fit: Refit) -> Refit:
         evidence = fit.evidence.given(jnp.where(overrated, 1, validation.sandwich))
+        threshold = thresholds(config, singly(fit.terms, fit.pooled), problem.possible)
         dense = jnp.where(fit.pooled, evidence, 0).sum() > config.extra_threshold
-        dense |= fit.busy
-        evidence = jnp.where(fit.pooled & dense | fit.busy, jnp.inf, evidence)
-        threshold = thresholds(config, singly(fit.terms, fit.pooled & dense), problem.possible)
+        evidence = jnp.where(fit.pooled | fit.busy, jnp.inf, evidence)
         terms, atoms, dropped = prune(
             config, fit.terms, fit.model.atoms, evidence, fit.evidence.rivals, threshold
         )
+        # The background is every term's rival, so it breaks up only once the others all hold.
+        broken = fit.pooled.any() & ~(dense | dropped | fit.busy)
         return replace(
             fit,
             terms=terms,
-            pooled=fit.pooled & dense,
+            pooled=fit.pooled & ~broken,
             model=replace(fit.model, atoms=atoms),
-            busy=fit.busy | dropped,
+            busy=fit.busy | dropped | broken,
         )
 
     def update(last: Refit) -> Refit:
