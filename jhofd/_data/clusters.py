@@ -103,7 +103,9 @@ def find_clusters(
         clusters = glance if some.shape == table.shape else number(table)
         order = np.argsort(glance, kind="stable")
         moved = np.diff(some[:, order])[:, np.diff(glance[order]) == 0] != 0
-        if cause == DESIGN and 2 * (moved.mean(1) > LEAST_LINKED / len(X)).sum() <= len(X) + 1:
+        # A design moves every input about as often, and reruns move only a few.
+        moves = moved.sum(1, float)
+        if cause == DESIGN and 2 * moves.sum() ** 2 <= (len(X) + 1) * (moves @ moves):
             cause = RERUNS
         for narrower, columns in [(REPEATS, X), (COPIES, np.vstack([X, Y]))]:
             cause = narrower if same_rows(columns).max() == clusters.max() else cause
