@@ -87,7 +87,6 @@ def test_a_notebook_runs_and_bears_out_its_text(path, tmp_path):
     notebook = nbformat.read(path, 4)
     notebook.cells.append(nbformat.v4.new_code_cell(claims))
     env = os.environ | {
-        "JAX_COMPILATION_CACHE_DIR": os.environ["JHOFD_TEST_CACHE"],
         "MPLBACKEND": "module://matplotlib_inline.backend_inline",
         "IPYTHONDIR": str(tmp_path),
     }

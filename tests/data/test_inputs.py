@@ -232,12 +232,14 @@ def test_pairs_can_be_given_or_excluded():
     assert all(len(term) == 1 for term in jhofd.fit(FRAME, y, order=1).terms)
 
 
-def test_new_data_of_a_nearby_shape_compiles_nothing(model, caplog):
-    model.predict(X)
-    with jax.log_compiles():
-        jhofd.fit(X[:990], y[:990] + X[:990, 0]).predict(X[:77])
-        jhofd.fit(np.c_[X, y[::-1]], -y).indices()
-    assert not [record for record in caplog.records if "Compiling" in record.getMessage()]
+def test_new_data_of_a_nearby_shape_compiles_nothing(new_programs):
+    jhofd.fit(FRAME, y).predict(X)
+    new_programs.clear()
+    jhofd.fit(X[:990], y[:990] + X[:990, 0]).predict(X[:77])
+    jhofd.fit(np.c_[X, y[::-1]], -y).indices()
+    assert new_programs == []
+    jhofd.fit(X[:500], y[:500])
+    assert new_programs
 
 
 def test_import_is_light():

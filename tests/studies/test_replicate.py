@@ -50,10 +50,12 @@ def test_the_summary_counts_unselected_terms_as_zero(study):
     assert summary["bias"].abs().max() < 0.02
 
 
-def test_a_sweep_over_shrinkage_compiles_nothing_more(study, caplog):
-    with jax.log_compiles():
-        sweep = jhofd.replicate(PROBLEM, shrinkage=[0.1, 0.7], **PUBLISHED)
-    assert not [record for record in caplog.records if "Compiling" in record.getMessage()]
+def test_a_sweep_over_shrinkage_compiles_nothing_more(study, new_programs):
+    jhofd.replicate(PROBLEM, **PUBLISHED)
+    assert new_programs
+    new_programs.clear()
+    sweep = jhofd.replicate(PROBLEM, shrinkage=[0.1, 0.7], **PUBLISHED)
+    assert new_programs == []
     pd.testing.assert_frame_equal(sweep.summary().loc[0.7], study.summary())
     assert sweep.summary().loc[0.1, "mean"].sum() < study.summary()["mean"].sum()
 
