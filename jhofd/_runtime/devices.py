@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -106,7 +106,8 @@ def _thread_pools() -> ThreadpoolController:
 def own_devices() -> Iterator[None]:
     """Set aside a mesh of the user's, and give a device's lack of memory as a `MemoryError`."""
     try:
-        with jax.set_mesh(None):
+        # Under jit no mesh can be set, not even none.
+        with nullcontext() if jax.sharding.get_abstract_mesh().empty else jax.set_mesh(None):
             yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
