@@ -41,8 +41,21 @@ def same_rows(X: np.ndarray) -> np.ndarray:
 def _neighbours(X: np.ndarray) -> np.ndarray:
     """Number the sets of rows that are joined by steps in one input, as in Saltelli's design."""
     marks = _marks(X)
-    links = [_numbered(key) for key in marks.sum(0) - marks]
-    label, before = np.arange(X.shape[1]), np.zeros(0)
+    return _joined([_numbered(key) for key in marks.sum(0) - marks])
+
+
+def _whole_blocks(X: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """Join the two halves of each Saltelli block, which share values but are no neighbours."""
+    blocks = _joined([clusters, _numbered(X[0])])
+    halves = np.bincount(blocks[np.unique(clusters, return_index=True)[1]])
+    # Values that are shared more widely, as a grid's are, say nothing of blocks.
+    paired = halves[halves == 2].sum() > (1 - LEAST_IN_DESIGN) * halves.sum()
+    return blocks if paired and len(halves) >= FEWEST_CLUSTERS else clusters
+
+
+def _joined(links: list[np.ndarray]) -> np.ndarray:
+    """Number the sets of rows that are joined by having the same number in any of the links."""
+    label, before = np.arange(len(links[0])), np.zeros(0)
     while not np.array_equal(label, before):
         before = label
         for link in links:
@@ -109,6 +122,8 @@ def find_clusters(
             cause = RERUNS
         for narrower, columns in [(REPEATS, X), (COPIES, np.vstack([X, Y]))]:
             cause = narrower if same_rows(columns).max() == clusters.max() else cause
+        if cause == DESIGN and number is _neighbours:
+            clusters = _whole_blocks(X, clusters)
         return clusters, cause
     return None
 
