@@ -22,6 +22,14 @@ if _kept := os.environ.get("JHOFD_TEST_CACHE"):
     os.environ["JHOFD_CACHE"] = _kept
 
 
+@pytest.fixture(scope="module")
+def unoptimised():
+    """For a module whose programs run only briefly: they compile twice as fast, and run slower."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):

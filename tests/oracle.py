@@ -20,6 +20,10 @@ def distance(found, truth):
     return sum(abs(found.get(u, 0) - truth.get(u, 0)) for u in found.keys() | truth.keys())
 
 
+def r2_on(model, X, y):
+    return 1 - np.mean((y - model.predict(X)) ** 2) / np.var(y)
+
+
 def _less_projection(column, lower, rows):
     return column - lower @ np.linalg.lstsq(lower[rows], column[rows], rcond=None)[0]
 
