@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 
 import jhofd
-from jhofd._runtime.planning import first_capacity, make_plan, make_search
-from jhofd._studies.trials import Default
 
 
 def published(X, y):
@@ -15,9 +13,9 @@ def published(X, y):
 
 
 def default(X, y):
-    search = make_search(X.shape[1], order=3)
-    plan = make_plan(len(X), np.zeros(X.shape[1], int), search)
-    return Default(plan, first_capacity(len(X)))(X, y, jax.device_put(search)).S
+    options = {"clusters": np.arange(len(X)) // 2, "reference": X[::-1], "bootstrap": 2}
+    fit = jhofd.core.adaptive_hofd(X, y, order=3, **options)
+    return fit.predict(X), fit.indices(X).S, fit.r2, fit.draws
 
 
 @pytest.mark.parametrize("function", [published, default])
