@@ -46,7 +46,7 @@ def test_indices_are_the_covariances_of_the_components(rng):
     covariance = np.cov(model.components(X).T) / y.var(ddof=1)
     np.testing.assert_allclose(model.indices()["S"], covariance.sum(1), atol=1e-5)
     np.testing.assert_allclose(model.indices()["structural"], covariance.diagonal(), atol=1e-5)
-    importance, S = model.importance(), by_term(model)
+    importance, S = model.importance()[["main", "total", "share"]], by_term(model)
     assert importance.loc["x1"].tolist() == pytest.approx(
         [S[1,], S[1,] + S[1, 2], S[1,] + S[1, 2] / 2]
     )
@@ -156,8 +156,11 @@ def test_categories_interact_with_every_kind(rng):
     pure = model.components(X)["colour:size"]
     assert pure.groupby(colour).mean().abs().max() < 1e-4
     assert pure.groupby(size).mean().abs().max() < 1e-4
-    with pytest.raises(ValueError, match="'pink' in column 'colour', row 0"):
-        model.predict(X.assign(colour="pink"))
+    with pytest.warns(UserWarning, match="'pink'"):
+        unseen = model.predict(X.assign(colour="pink"))
+    shares = X["colour"].value_counts(normalize=True)
+    average = sum(share * model.predict(X.assign(colour=c)) for c, share in shares.items())
+    np.testing.assert_allclose(unseen, average, atol=1e-3)
 
 
 def test_triple_product_of_independent_inputs(rng):

@@ -6,7 +6,7 @@ import pytest
 from oracle import by_term, correlated
 
 import jhofd
-from jhofd import _fit
+from jhofd._fitting import job as _job
 from jhofd._runtime import bootstrap as _bootstrap
 
 N = 1000
@@ -39,11 +39,18 @@ def test_the_estimate_is_that_of_the_plain_fit(model):
     assert by_term(model) == by_term(jhofd.fit(*sample(0)))
 
 
+def deviations(draws):
+    """The draws without the correction for bias, a shift that they all share."""
+    return draws - draws.mean()
+
+
 def test_a_replicate_depends_only_on_the_seed_and_its_number(model, monkeypatch):
     assert not np.allclose(jhofd.fit(*sample(0), bootstrap=100, seed=4).draws(), model.draws())
     monkeypatch.setattr(_bootstrap, "chunk_sizes", lambda *_, **__: (3, 3))
     vmapped = jhofd.fit(*sample(0), bootstrap=20, seed=3)
-    pd.testing.assert_frame_equal(vmapped.draws(), model.draws()[:20], atol=1e-5)
+    pd.testing.assert_frame_equal(
+        deviations(vmapped.draws()), deviations(model.draws()[:20]), atol=1e-5
+    )
 
 
 def test_a_borderline_term_shows_its_doubt():
@@ -55,10 +62,11 @@ def test_a_borderline_term_shows_its_doubt():
 def test_sums_take_their_intervals_from_the_same_draws(model):
     draws, group = model.draws(), model.group_indices({"both": [0, 1]}).loc["both"]
     within = draws[[name for name in draws if set(name.split(":")) <= {"x0", "x1"}]].sum(axis=1)
-    assert group["high"] - group["S"] == pytest.approx(1.96 * within.std(), rel=1e-3)
+    assert group["high"] - group["low"] == pytest.approx(2 * 1.96 * within.std(), rel=1e-3)
     importance = model.importance().loc["x0"]
     assert importance["main_low"] == pytest.approx(model.indices().loc["x0", "low"])
-    assert importance["low"] < importance["share"] < importance["high"]
+    shared = sum(draws[name] / len(u) for name in draws if "x0" in (u := name.split(":")))
+    assert importance["high"] - importance["low"] == pytest.approx(2 * 1.96 * shared.std(), 1e-3)
     assert model.indices(level=0.5).loc["x0", "low"] > importance["main_low"]
 
 
@@ -73,13 +81,10 @@ def test_a_reference_narrows_the_intervals(rng):
     X = correlated(rng, N, 4, 0.5)
     y = X[:, 0] + 0.5 * X[:, 1] + 0.05 * rng.standard_normal(N)
     plain = jhofd.fit(X, y, bootstrap=100).indices().loc["x0"]
-    row = (
-        jhofd.fit(X, y, bootstrap=100, reference=correlated(rng, 50_000, 4, 0.5))
-        .indices()
-        .loc["x0"]
-    )
+    informed = jhofd.fit(X, y, bootstrap=100, reference=correlated(rng, 200_000, 4, 0.5))
+    row, wide = (informed.indices(level).loc["x0"] for level in (0.95, 0.999))
     assert row["high"] - row["low"] < (plain["high"] - plain["low"]) / 2
-    assert abs(row["S"] - 1.25 / 1.7525) < row["high"] - row["low"]
+    assert wide["low"] < 1.25 / 1.7525 < wide["high"]
 
 
 def test_failed_replicates_are_counted_and_left_out(model, monkeypatch):
@@ -87,9 +92,11 @@ def test_failed_replicates_are_counted_and_left_out(model, monkeypatch):
         draws = _bootstrap.run_bootstrap(*arguments)
         return replace(draws, S=np.where(np.arange(100)[:, None] < 3, np.nan, draws.S))
 
-    monkeypatch.setattr(_fit, "run_bootstrap", spoiled)
+    monkeypatch.setattr(_job, "run_bootstrap", spoiled)
     other = jhofd.fit(*sample(0), bootstrap=100, seed=3)
-    np.testing.assert_allclose(other.draws(), model.draws()[3:], atol=1e-6)
+    pd.testing.assert_frame_equal(
+        deviations(other.draws()), deviations(model.draws()[3:]), atol=1e-6
+    )
     assert "3 bootstrap replicates failed" in other.summary()
 
 

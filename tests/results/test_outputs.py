@@ -48,7 +48,10 @@ def test_the_aggregate_is_weighted_by_variance(models):
     )
     row = models.aggregate().loc["x0"]
     assert row["S"] == pytest.approx(expected, abs=1e-5)
-    assert row["S"] - 0.05 < row["low"] < row["S"] < row["high"]
+    assert 0.005 < row["high"] - row["low"] < 0.1
+    # x0 is uncorrelated with x1 x2, whose variance is 1 + 0.3^2.
+    wide = models.aggregate(0.999).loc["x0"]
+    assert wide["low"] < (9 + 1) / (9.04 + 1 + 1.09 + 0.04) < wide["high"]
 
 
 def test_groups_reach_every_output(models):

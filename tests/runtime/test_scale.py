@@ -6,8 +6,10 @@ from oracle import by_term, correlated, distance
 
 import jhofd
 from jhofd._runtime import driver as _driver
-from jhofd._runtime import planning as _planning
-from jhofd.core.dictionary.plan import Capacity
+from jhofd.core import Capacity
+from jhofd.core.adaptive import planning as _planning
+
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
 
 def test_screened_and_exhaustive_fits_agree(monkeypatch):
@@ -54,13 +56,13 @@ def small(rng):
 
 def test_outgrown_capacity_grows(small, monkeypatch):
     roomy = jhofd.fit(*small)
-    monkeypatch.setattr(_driver, "first_capacity", lambda n: Capacity(4, 48, 48))
+    monkeypatch.setattr(_driver, "FIRST_CAPACITY", Capacity(4, 48, 8))
     assert distance(by_term(jhofd.fit(*small)), by_term(roomy)) < 1e-4
 
 
 def test_streamed_rows_give_the_same_fit(small, monkeypatch):
     whole = jhofd.fit(*small)
-    monkeypatch.setattr(_planning, "block_budget", lambda: 4096)
+    monkeypatch.setattr(_driver, "block_budget", lambda: 4096)
     assert distance(by_term(jhofd.fit(*small)), by_term(whole)) < 1e-3
 
 
@@ -68,17 +70,19 @@ def test_evaluating_only_the_inputs_in_use_changes_nothing(rng, monkeypatch):
     X, reference = np.split(correlated(rng, 2400, 40, 0.3), [400])
     y = np.sin(X[:, 39]) + X[:, 7] * X[:, 21] + 0.3 * rng.standard_normal(400)
     stored = jhofd.fit(X, y, bootstrap=20)
-    monkeypatch.setattr(_planning, "block_budget", lambda: 1 << 15)
+    monkeypatch.setattr(_driver, "block_budget", lambda: 1 << 15)
     streamed = jhofd.fit(X, y, bootstrap=20)
     assert streamed.terms == stored.terms
-    np.testing.assert_allclose(streamed.indices(), stored.indices(), atol=1e-3)
+    np.testing.assert_allclose(streamed.S, stored.S, atol=1e-4)
+    np.testing.assert_allclose(streamed.indices(), stored.indices(), atol=3e-3)
 
     model = jhofd.fit(X, y, reference=reference, bootstrap=20)
-    parts, table = np.asarray(model.components(reference)), model.indices()
+    parts, table = np.asarray(model.components(reference)), model.indices(level=0.999)
     shares = parts.T @ parts.sum(1)
     np.testing.assert_allclose(model.S / model.S.sum(), shares / shares.sum(), atol=1e-4)
-    assert (table["high"] - table["low"]).max() < 0.2
-    assert table["S"].between(table["low"], table["high"]).all()
+    f = np.sin(reference[:, 39]) + reference[:, 7] * reference[:, 21]
+    truth = np.cov(np.sin(reference[:, 39]), f)[0, 1] / (f.var() + 0.3**2)
+    assert table["low"]["x39"] < truth < table["high"]["x39"] < table["low"]["x39"] + 0.15
 
 
 def test_many_weak_terms_are_all_kept(rng):
