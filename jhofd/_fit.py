@@ -122,7 +122,7 @@ def fit(
     barred = set() if exclude is None else _pairs(table, exclude, "exclude")
 
     job = Job(table, Settings(order, given, barred, basis, config, surrogate), measure, law, seed)
-    outcomes = fit_outputs(job, progress)
+    outcomes = fit_outputs(job, progress, resampled=bool(bootstrap))
 
     def result(job: Job) -> Any:
         models = [finished(job, k, outcome) for k, outcome in enumerate(outcomes)]

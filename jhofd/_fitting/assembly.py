@@ -9,7 +9,6 @@ import numpy as np
 
 from .._data.measure import Measure
 from .._data.table import Table
-from .._data.ties import find_ties
 from .._results.components import CANCELLING, Bootstrap, Surrogate, Term
 from .._results.fitted import BoostingPath
 from .._results.model import Model
@@ -224,7 +223,7 @@ def assemble(
         r2=float(fit.r2) if units.scale else 0.0,
         rows=replace(table.rows, clusters=0 if clusters is None else int(clusters.max()) + 1),
         constant_inputs=table.constant,
-        ties=find_ties(table, active) if ties else [],
+        ties=driver.ties(tuple(active)) if ties else [],
         settled=int(np.asarray(outcome.state.progress.rounds)) < driver.plan.config.most_rounds,
         steps=_path(table, outcome.traces),
         best_pairs=_pair_scores(table, outcome.traces),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,17 +11,20 @@ import numpy as np
 from .._data.clusters import serial_blocks, serial_inputs
 from .._data.measure import Measure
 from .._data.table import Table
+from .._data.ties import find_ties
 from ..core.adaptive.bootstrap import Candidates, find_candidates
 from ..core.adaptive.estimator import Estimate, Reference, finish, run_rounds
-from ..core.adaptive.planning import Pair, make_plan, make_search
+from ..core.adaptive.planning import Pair, ladder, make_plan, make_search
 from ..core.adaptive.preparation import Data, prepare
 from ..core.adaptive.regression.links import Target
 from ..core.adaptive.rounds import State, Trace, held_out_by
-from ..core.arrays import take
+from ..core.arrays import full_precision, take
 from ..core.bases.families import Basis
 from ..core.bases.splines import SmoothBasis
 from ..core.config import Config
 from ..core.dictionary.plan import Plan
+from ..core.dictionary.sample import Moments, Sample
+from ..core.dictionary.terms import Atoms
 from ..core.stages import Capacity, Runner
 from .devices import block_budget, on_cpu, place, shared_mesh
 from .planning import FIRST_CAPACITY, padded_inputs, padded_rows, with_room
@@ -72,12 +75,21 @@ def _side_by_side(
     return jax.vmap(lambda one: run_rounds(Runner(capacity), plan, data, one, clusters))(targets)
 
 
+@Program
+@full_precision
+def _moments(sample: Sample, atoms: Atoms) -> Moments:
+    return sample.moments(
+        lambda rows: rows.design(atoms), sample.design_cost(atoms), sample.weights
+    )
+
+
 class Driver:
     """A table's inputs on the device, ready for any number of targets."""
 
     def __init__(self, table: Table, settings: Settings, reference: Measure | None) -> None:
         (p, n), dtype, config = table.X.shape, table.X.dtype, settings.config
         self.table, self._measure = table, reference
+        self.ties = cache(lambda active: find_ties(table, list(active)))
         p, n = padded_inputs(p, n), padded_rows(n)
         search = make_search(
             table.levels, settings.order, config, p, settings.pairs, settings.excluded
@@ -219,6 +231,13 @@ class Driver:
         found = finish(run, self.plan, self.data, target, state, self.reference(self.data))
         estimate, traces = jax.device_get((found, traces))
         return Outcome(target, estimate, state, run.capacity, traces, clusters)
+
+    def moments(self, atoms: Atoms) -> tuple[np.ndarray, np.ndarray]:
+        """Some atoms' means and covariances on the table's rows."""
+        count = len(atoms.owner)
+        padded = jax.tree.map(lambda leaf: pad(leaf, ladder(count, FIRST_CAPACITY.atoms)), atoms)
+        found = jax.device_get(_moments(self.data.sample, self._place(padded)))
+        return found.mean[:count].astype(float), found.covariance[:count, :count].astype(float)
 
     def candidates(self, fit: Outcome) -> Candidates:
         """The fit from which a bootstrap's replicates step."""

@@ -41,7 +41,7 @@ NEARLY_LOG = 0.2
 MOST_REPLICATES = 1000
 # With more than this left, a table is noisy, and better served by a fit that selects its terms.
 POOR = 0.5
-FEWEST_RUNS = 10
+FEWEST_RUNS, MOST_OUTPUTS = 10, 8
 UNDECLARED = (
     "These runs look like a simulator's. Most of the indices' error comes from taking so few rows "
     "as the inputs' law: declare the law, or give a reference, to remove it."
@@ -82,6 +82,9 @@ def _may_differ(model: Model, job: Job) -> bool:
         return False
     if job.law:
         return table.rows.used <= MOST_RUNS_UNDER_LAW
+    # With no reference the others would take seconds for each output, and change only predictions.
+    if len(table.Y) > MOST_OUTPUTS and not job.measure.is_reference:
+        return False
     # Inputs so collinear that their effects cancel are measurements, and no simulator's design.
     if model.structural.sum() > CANCELLING:
         return False
