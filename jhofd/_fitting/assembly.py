@@ -110,7 +110,7 @@ class Layout:
 
 
 def cancels(driver: Driver, fit: Estimate) -> bool:
-    """Whether a fit's splines cancel each other, on rows that are the only ones it was judged on."""
+    """Whether the splines cancel each other. A reference's indices need their ends as they are."""
     own = driver.plan.family is None and not driver.table.rows.reference
     return own and bool(fit.indices.structural.sum() > CANCELLING)
 
