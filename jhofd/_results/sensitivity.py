@@ -122,6 +122,11 @@ class Subject:
             _require_event(tail.rarer > 0)
             return integral.conditional(player, tail.shares)
         found = integral.conditional(player, integral.shares)
+        if self.is_sum:
+            # The emulator's noise holds the fit's own error too, which is no part of the output.
+            ratio = self.explained / (found.estimate[2].sum() or 1)
+            draws = None if found.draws is None else ratio * found.draws
+            found = replace(found, estimate=ratio * found.estimate, draws=draws)
         # These need the total of every set of inputs, which a regression gives far more cheaply.
         X = copula.at(integral.scores(PROPORTIONAL_ROWS), integral.inputs)
         weights = np.full(PROPORTIONAL_ROWS, 1 / PROPORTIONAL_ROWS)
