@@ -27,9 +27,9 @@ from ..core.dictionary.sample import Moments, Sample
 from ..core.dictionary.terms import Atoms
 from ..core.stages import Capacity, Runner
 from .devices import block_budget, on_cpu, place, shared_mesh
-from .planning import FIRST_CAPACITY, padded_inputs, padded_rows, with_room
+from .planning import FIRST_CAPACITY, first_capacity, padded_inputs, padded_rows, with_room
 from .programs import Program
-from .runner import HostRunner, Rehearsal, program
+from .runner import HostRunner, Rehearsal
 
 MOST_LANES = 64
 
@@ -91,6 +91,7 @@ class Driver:
         self.table, self._measure = table, reference
         self.ties = cache(lambda active: find_ties(table, list(active)))
         p, n = padded_inputs(p, n), padded_rows(n)
+        self._first = first_capacity(p)
         search = make_search(
             table.levels, settings.order, config, p, settings.pairs, settings.excluded
         )
@@ -110,9 +111,9 @@ class Driver:
         # A CPU gains nothing from lanes that wait for each other.
         alone = on_cpu() or self.plan.mesh is not None
         self.lanes = 1 if alone else min(max(1, self.plan.budget // (n * max(64, p))), MOST_LANES)
-        self._rows, self._shapes = n, program(prepare).shapes(self.plan, *given)
-        self._rehearse(FIRST_CAPACITY, self.target(table.Y[0]), table.fitted_clusters, whole=False)
-        self.data = program(prepare)(self.plan, *given)
+        self._rows, self._shapes = n, prepare(Rehearsal(self._first), self.plan, *given)
+        self._rehearse(self._first, self.target(table.Y[0]), table.fitted_clusters, whole=False)
+        self.data = prepare(self._runner(self._first), self.plan, *given)
 
     def _place(self, tree: Any) -> Any:
         return place(tree, self.plan.mesh)
@@ -195,7 +196,7 @@ class Driver:
             return replace(state, clusters=self._padded(blocks), progress=progress)
 
         run = HostRunner(
-            FIRST_CAPACITY, lambda room: self._rehearse(room, target, clusters, False), after_round
+            self._first, lambda room: self._rehearse(room, target, clusters, False), after_round
         )
         self._rehearse(run.capacity, target, clusters, whole=False)
         state = run_rounds(run, self.plan, self.data, self._place(target), self._padded(clusters))

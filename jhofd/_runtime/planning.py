@@ -31,6 +31,11 @@ def padded_inputs(p: int, n: int) -> int:
     return bucket(p) if p > FEWEST_INPUTS else p + p % 2
 
 
+def first_capacity(p: int) -> Capacity:
+    """What a fit of p inputs starts with. Few inputs seldom need many terms."""
+    return FIRST_CAPACITY._replace(terms=min(FIRST_CAPACITY.terms, 2 * max(p, FEWEST_INPUTS)))
+
+
 def check_size(n: int, p: int, outputs: int = 1) -> None:
     """Refuse at once a table that is too large."""
     if p > MOST_INPUTS:

@@ -60,7 +60,7 @@ class Program(Generic[T]):
     It is kept between runs if it is one of jhofd's named functions and nothing of the user's is in
     its static arguments or its pytrees' structure. It must read nothing else that can change.
     On a CPU, a `vectorised` one is mostly elementwise maths, which repays a slower compilation,
-    and a `light` one does so little work that it is not worth optimising.
+    and `effort` is LLVM's level of optimisation.
     """
 
     def __init__(
@@ -69,10 +69,10 @@ class Program(Generic[T]):
         static: int = 0,
         *,
         vectorised: bool = False,
-        light: bool = False,
+        effort: int = 2,
     ) -> None:
         self._function, self._static = function, static
-        self._vectorised, self._light = vectorised, light
+        self._vectorised, self._effort = vectorised, effort
 
     def __call__(self, *arguments: Any) -> T:
         arrays = arguments[self._static :]
@@ -107,7 +107,7 @@ class Program(Generic[T]):
             if variant is None or afresh or _failed(variant.compiled):
                 # Hosts compile together, so one must not find on disk what another lacks.
                 name = self._name() if jax.process_count() == 1 else None
-                path = name and cache.locate((name, self._vectorised, self._light, signature))
+                path = name and cache.locate((name, self._vectorised, self._effort, signature))
                 variant = None if afresh or not path else _load(path, device)
                 if variant is None:
                     arrays = jax.tree.unflatten(structure, [_abstract(*form) for form in forms])
@@ -147,13 +147,14 @@ class Program(Generic[T]):
             return {"xla_gpu_enable_triton_gemm": False} if device.platform == "gpu" else {}
         # Splitting a program among cores adds work, and foreseen programs fill them anyway.
         options = {"xla_cpu_parallel_codegen_split_count": cores() if alone else -(-cores() // 2)}
+        effort = self._effort
         if self._vectorised:
             options["xla_cpu_prefer_vector_width"] = 512
         elif jax.__version_info__ < (0, 11):
             options["xla_cpu_use_fusion_emitters"] = False
         else:
-            options["xla_backend_optimization_level"] = 1
-        return options | ({"xla_backend_optimization_level": 0} if self._light else {})
+            effort = min(effort, 1)
+        return options | ({"xla_backend_optimization_level": effort} if effort < 2 else {})
 
 
 def _form(leaf: Any, device: Any) -> tuple:

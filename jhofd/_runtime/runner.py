@@ -19,7 +19,7 @@ P = ParamSpec("P")
 @functools.cache
 def program(stage: Any) -> Program:
     """A stage's compiled programs."""
-    return Program(stage, stage.static, light=stage.light)
+    return Program(stage, stage.static, effort=stage.effort)
 
 
 class Rehearsal(Runner):
@@ -29,6 +29,9 @@ class Rehearsal(Runner):
         return program(function).shapes  # type: ignore[return-value]
 
     def loop(self, step: Callable[[T], T], state: T) -> T:
+        return step(state)
+
+    def when(self, condition: Leaf, step: Callable[[T], T], otherwise: Any, state: T) -> T:
         return step(state)
 
 
@@ -52,6 +55,9 @@ class HostRunner(Runner):
         while np.asarray(state.busy):  # type: ignore[attr-defined]
             state = step(state)
         return state
+
+    def when(self, condition: Leaf, step: Callable[[T], T], otherwise: Any, state: T) -> T:
+        return (step if np.asarray(condition) else otherwise)(state)
 
     def grow(self, kind: str, needed: Leaf) -> bool:
         before = self.capacity

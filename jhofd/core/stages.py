@@ -25,15 +25,16 @@ class Capacity(NamedTuple):
     """Atoms that interactions may be projected on."""
 
 
-def stage(static: int = 0, light: bool = False) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def stage(static: int = 0, effort: int = 2) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Mark a pure function of arrays, whose first `static` arguments are hashable settings.
 
-    A `light` stage does so little work that its compilation is what counts.
+    `effort` is how hard a CPU's compiler should optimise it: 0 if it does so little work that its
+    compilation is what counts, and 1 if its work does not grow with the rows.
     """
 
     def mark(function: Callable[P, T]) -> Callable[P, T]:
         marked = full_precision(function)
-        marked.static, marked.light = static, light  # type: ignore[attr-defined]
+        marked.static, marked.effort = static, effort  # type: ignore[attr-defined]
         return marked
 
     return mark
@@ -52,6 +53,12 @@ class Runner:
     def loop(self, step: Callable[[T], T], state: T) -> T:
         """Repeat `step` while the state is `busy`."""
         return lax.while_loop(lambda state: state.busy, step, state)  # type: ignore[attr-defined]
+
+    def when(
+        self, condition: Leaf, step: Callable[[T], T], otherwise: Callable[[T], T], state: T
+    ) -> T:
+        """Take one step or the other."""
+        return lax.cond(condition, step, otherwise, state)
 
     def grow(self, kind: str, needed: Leaf) -> bool:
         """Make room for so many slots of one kind, if possible. Says whether anything changed."""

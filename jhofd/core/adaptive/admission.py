@@ -1,5 +1,6 @@
 """Proposed terms join the model, with first priors that are wide enough for what was seen."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -20,14 +21,14 @@ class Admission:
     selection: Selection
     new: Leaf
     """Whether each term has just entered."""
-    wanted: Leaf
-    """(terms, entries): the atoms whose priors are strong enough to matter."""
     terms: Leaf
     atoms: Leaf
     """The slots that they need."""
+    news: Leaf
+    """Whether anything was proposed, or the priors ask for atoms that the last refit lacked."""
 
 
-@stage(static=2)
+@stage(static=2, effort=1)
 def admit(
     plan: Plan,
     slots: int,
@@ -82,6 +83,10 @@ def admit(
     log_variance = jnp.maximum(kept, jnp.where(opened, wide, -jnp.inf))
     wanted = exists & (log_variance > least)
     evidence = jnp.where(previous >= 0, held.evidence[previous], 0)
-    selection = Selection(terms, log_variance, pooled, evidence)
+    selection = Selection(terms, log_variance, wanted, pooled, evidence)
     new = (previous < 0) & (terms[:, 0] >= 0)
-    return Admission(selection, new, wanted, needed, wanted.sum(dtype=jnp.int32))
+    unseen_freedom = jnp.where(
+        wanted & ~held.wanted[previous], jax.nn.sigmoid(kept - jnp.log(unit)), 0
+    ).sum()
+    news = (proposals.term >= 0).any() | (unseen_freedom > 1) | (held.terms < 0).all()
+    return Admission(selection, new, needed, wanted.sum(dtype=jnp.int32), news)

@@ -29,7 +29,7 @@ from .regression.posterior import Posterior, solve
 from .regression.refit import Problem, Refit
 from .regression.selection import Evidence, prune, thresholds, weigh
 from .regression.validation import Predictions, centred, validate
-from .rounds import State, pose, search
+from .rounds import State, admit_all, pose, search
 
 
 @pytree
@@ -138,7 +138,7 @@ def _short_pieces(plan: Plan, slots: int, terms: Array, pieces: Pieces, head: Ar
     return Pieces.of(plan, slots, terms, pieces.atoms, wanted)
 
 
-@stage()
+@stage(effort=0)
 def _errors(
     working: Working, predictions: Predictions, needed: tuple[Array, ...]
 ) -> tuple[Array, Array]:
@@ -161,7 +161,8 @@ def find_candidates(
     proposals = run(_with_stand_ins)(
         config, search(run, plan, data, state, config.near_miss)[0], fit
     )
-    admitted, problem, refit = pose(run, plan, data, state, proposals, noise)
+    admitted = admit_all(run, plan, data, state, proposals, noise)
+    problem, refit = pose(run, plan, data, state, admitted, noise)
     model, contest = run(_solve_candidates)(config, problem, refit, noise)
     terms = refit.terms
     validation, predictions = run(validate)(

@@ -112,7 +112,7 @@ def find_stand_ins(config: Config, partners: Partners, terms: Array, strength: A
     return jnp.where(close & fresh & (terms >= 0)[..., None], others, -1)
 
 
-@stage(static=1, light=True)
+@stage(static=1, effort=0)
 def _report(
     config: Config,
     target: Target,

@@ -1,19 +1,20 @@
 """The part of a default fit that needs only the inputs: their bases, and HOGS on listed terms."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax.numpy as jnp
 from jax import Array
 
 from ..arrays import Leaf, pytree
-from ..bases.families import orthonormalise
-from ..bases.splines import SmoothBasis, fit_smooth_basis
+from ..bases.families import Basis, orthonormalise
+from ..bases.splines import SmoothBasis, raw_moments, smooth_basis
 from ..blocks import map_items
 from ..dictionary.listed import Dictionary, build_dictionary
 from ..dictionary.partners import Partners, find_partners
 from ..dictionary.plan import Plan
 from ..dictionary.sample import SPLINE_COST, Sample
-from ..stages import stage
+from ..stages import Runner, stage
 from .planning import Search
 
 # All the inputs' functions stay evaluated if they fit in so many blocks of work.
@@ -50,23 +51,37 @@ def standardise_outputs(Y: Leaf, weights: Leaf) -> tuple[Leaf, Leaf, Leaf]:
     return Y / xp.where(scale > 0, scale, 1)[:, None], mean, scale
 
 
-def _fit_basis(plan: Plan, block: int, weights: Array, column: tuple[Array, ...]) -> SmoothBasis:
-    x, order_statistics, categorical = column
-    size = plan.functions
-    basis = fit_smooth_basis(
-        x,
-        weights,
-        order_statistics,
-        categorical,
-        splines=plan.splines,
-        size=size,
-        block=block,
-        shapes=plan.config.shapes,
+@stage(static=1)
+def _raw_moments(
+    plan: Plan, X: Array, weights: Array, sketches: Array, categorical: Array
+) -> tuple[Array, Array]:
+    cost = SPLINE_COST * plan.functions
+    block = max(64, plan.budget // cost)
+
+    def one(column: tuple[Array, ...]) -> tuple[Array, Array]:
+        x, *others = column
+        return raw_moments(
+            x, weights, *others, splines=plan.splines, size=plan.functions, block=block
+        )
+
+    return map_items(
+        one, (X, sketches, categorical), plan.budget // (cost * min(len(weights), block))
     )
-    if plan.family is None:
-        return basis
-    own = orthonormalise(plan.family, x, weights)
-    spare = (0, size - len(own.log_frequency))
+
+
+@stage(static=1, effort=0)
+def _bases(plan: Plan, knots: Array, gram: Array, categorical: Array) -> SmoothBasis:
+    most = plan.budget // (SPLINE_COST * plan.functions**2)
+    return map_items(
+        lambda one: smooth_basis(*one, plan.config.shapes), (knots, gram, categorical), most
+    )
+
+
+def _in_family(family: Basis, weights: Array, column: tuple[Array, SmoothBasis]) -> SmoothBasis:
+    """A numeric input's basis in the user's family. A category keeps its own."""
+    x, basis = column
+    own, categorical = orthonormalise(family, x, weights), basis.categorical
+    spare = (0, len(basis.log_frequency) - len(own.log_frequency))
     log_frequency = jnp.pad(own.log_frequency, spare, constant_values=jnp.inf)
     return replace(
         own,
@@ -77,17 +92,11 @@ def _fit_basis(plan: Plan, block: int, weights: Array, column: tuple[Array, ...]
 
 
 @stage(static=1)
-def prepare(
-    plan: Plan, X: Array, weights: Array, sketches: Array, categorical: Array, search: Search
-) -> Data:
-    """Fit the bases to standardised X (p, n), and run HOGS on the interactions that are listed."""
-    (p, n), cost = X.shape, SPLINE_COST * plan.functions
-    block = max(64, plan.budget // cost)
-    basis = map_items(
-        lambda column: _fit_basis(plan, block, weights, column),
-        (X, sketches, categorical),
-        plan.budget // (cost * min(n, block)),
-    )
+def _evaluate(plan: Plan, basis: SmoothBasis, X: Array, weights: Array, search: Search) -> Data:
+    p, n = X.shape
+    if plan.family is not None:
+        most = plan.budget // (SPLINE_COST * plan.functions * n)
+        basis = map_items(partial(_in_family, plan.family, weights), (X, basis), most)
     screening = [k + 1 for k, terms in zip(plan.screened, search.listed) if terms is None]
     fits = p * n * plan.functions <= STORED_BLOCKS * plan.budget
     store = plan.functions if fits else max(screening, default=0)
@@ -98,3 +107,17 @@ def prepare(
     )
     partners = find_partners(sample, plan.config.partners)
     return Data(sample, 1 / (weights @ weights), search, dictionaries, partners)
+
+
+def prepare(
+    run: Runner,
+    plan: Plan,
+    X: Array,
+    weights: Array,
+    sketches: Array,
+    categorical: Array,
+    search: Search,
+) -> Data:
+    """Fit the bases to standardised X (p, n), and run HOGS on the interactions that are listed."""
+    knots, gram = run(_raw_moments)(plan, X, weights, sketches, categorical)
+    return run(_evaluate)(plan, run(_bases)(plan, knots, gram, categorical), X, weights, search)

@@ -158,7 +158,7 @@ def _back_to_pool(
     )
 
 
-@stage(static=2, light=True)
+@stage(static=2, effort=0)
 def propose(
     config: Config,
     inputs: int,

@@ -149,15 +149,16 @@ def _fit(
     fit = AdaptiveFit(units=input_units(sketches, numeric))
     with jax.default_matmul_precision("highest"):
         (y,), (mean,), (scale,) = standardise_outputs(y[None], weights)
+    run = Runner(capacity)
     columns, weights = pad_rows(fit.encode(X.T)), pad_rows(weights, "constant")
-    data = prepare(plan, columns, weights, fit.encode(sketches), ~numeric, search)
+    data = prepare(run, plan, columns, weights, fit.encode(sketches), ~numeric, search)
     reference = None
     if inputs is not None:
         equal = pad_rows(jnp.full(len(inputs), 1 / len(inputs), y.dtype), "constant")
         rows = pad_rows(fit.encode(inputs.T.astype(y.dtype)))
         reference = Reference.of(data.sample.basis, rows, equal, plan.budget, len(inputs))
 
-    run, target = Runner(capacity), Target(pad_rows(y), *jnp.zeros(2, y.dtype))
+    target = Target(pad_rows(y), *jnp.zeros(2, y.dtype))
     state = run_rounds(run, plan, data, target, None if clusters is None else pad_rows(clusters))
     found = finish(run, plan, data, target, state, reference)
     needed, draws = found.needed, None

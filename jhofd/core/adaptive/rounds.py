@@ -1,6 +1,7 @@
 """A round of the default estimator: boost the residual to propose terms, then refit and prune."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
@@ -86,6 +87,7 @@ def start(run: Runner, plan: Plan, data: Data, target: Target, clusters: Leaf | 
     selection = Selection(
         terms=np.full((slots, plan.order), -1, np.int32),
         log_variance=np.full((slots, menus(plan).shape[1]), -np.inf, dtype),
+        wanted=np.zeros((slots, menus(plan).shape[1]), bool),
         pooled=np.zeros(slots, bool),
         evidence=np.zeros(slots, dtype),
     )
@@ -132,7 +134,7 @@ def _pose(
     """The moments of the admitted atoms, and their refit before its first update."""
     noise, ridge, size, possible = scalars
     terms, zeros = admitted.selection.terms, 0 * admitted.selection.evidence
-    atoms, source = order_atoms(plan, terms, admitted.wanted, slots)
+    atoms, source = order_atoms(plan, terms, admitted.selection.wanted, slots)
     own = sample.weighted(working.weights).for_terms(terms)
     moments = own.moments(lambda rows: rows.design(atoms), own.design_cost(atoms), working.y)
     log_frequency = menu_frequencies(plan, terms, sample.basis)[0][source]
@@ -163,22 +165,27 @@ def _pose(
     return Problem(moments, log_frequency, working.noise_range, possible), fit
 
 
-def pose(
+def admit_all(
     run: Runner, plan: Plan, data: Data, state: State, proposals: Proposals, noise: Array
-) -> tuple[Admission, Problem, Refit]:
-    """Admit the proposals, in arrays that are large enough if the runner can grow them."""
-    size, basis = state.progress.size, data.sample.basis
-    admitted = run(admit)(plan, run.capacity.terms, basis, state.selection, proposals, noise, size)
+) -> Admission:
+    """Admit the proposals, to a list that is long enough if the runner can grow it."""
+    held = data.sample.basis, state.selection
+    admitted = run(admit)(plan, run.capacity.terms, *held, proposals, noise, state.progress.size)
     if run.grow("terms", admitted.terms):
-        return pose(run, plan, data, state, proposals, noise)
+        return admit_all(run, plan, data, state, proposals, noise)
+    return admitted
+
+
+def pose(
+    run: Runner, plan: Plan, data: Data, state: State, admitted: Admission, noise: Array
+) -> tuple[Problem, Refit]:
+    """The refit of the admitted atoms, before its first update."""
     run.grow("atoms", admitted.atoms)
-    scalars = noise, state.model.ridge, size, data.search.possible
-    return admitted, *run(_pose)(
-        plan, run.capacity.atoms, data.sample, state.working, admitted, scalars
-    )
+    scalars = noise, state.model.ridge, state.progress.size, data.search.possible
+    return run(_pose)(plan, run.capacity.atoms, data.sample, state.working, admitted, scalars)
 
 
-@stage(static=1, light=True)
+@stage(static=1, effort=0)
 def _conclude(
     plan: Plan,
     basis: SmoothBasis,
@@ -215,7 +222,9 @@ def _conclude(
         & fits
         & (rounds < config.most_rounds)
     )
-    selection = Selection(terms, learnt, pooled, evidence.given(validation.sandwich))
+    selection = Selection(
+        terms, learnt, admitted.selection.wanted, pooled, evidence.given(validation.sandwich)
+    )
     return selection, Progress(
         rounds,
         busy,
@@ -227,22 +236,26 @@ def _conclude(
     )
 
 
-@stage()
+@stage(effort=0)
 def _drift(searched: Working, working: Working, fitted: Array) -> Array:
     return jnp.where(searched.rough, jnp.inf, working.weights @ (fitted - working.about) ** 2)
 
 
-def advance(run: Runner, plan: Plan, data: Data, target: Target, state: State) -> State:
-    """One round."""
+def _refit(
+    run: Runner,
+    plan: Plan,
+    data: Data,
+    target: Target,
+    admitted: Admission,
+    noise: Array,
+    state: State,
+) -> State:
     config, dtype, progress, searched = plan.config, target.y.dtype, state.progress, state.working
-    proposals, noise, trace = search(run, plan, data, state, 1.0)
     if target.link:
         fitted = state.predictions.fitted
-        working = run(next_working)(
-            target, data.sample.weights, state.working, fitted, progress.rounds
-        )
+        working = run(next_working)(target, data.sample.weights, searched, fitted, progress.rounds)
         state = replace(state, working=working)
-    admitted, problem, fit = pose(run, plan, data, state, proposals, noise)
+    problem, fit = pose(run, plan, data, state, admitted, noise)
     unvalidated = Validation(np.ones(run.capacity.terms, dtype), progress.size)
 
     # Validation reads all the rows, so it runs only once the moments alone prune nothing more.
@@ -285,8 +298,22 @@ def advance(run: Runner, plan: Plan, data: Data, target: Target, state: State) -
         done.validation,
         drift,
     )
-    state = State(selection, model, state.working, done.predictions, state.clusters, progress)
-    return run.after_round(state, trace)
+    return State(selection, model, state.working, done.predictions, state.clusters, progress)
+
+
+def advance(run: Runner, plan: Plan, data: Data, target: Target, state: State) -> State:
+    """One round."""
+    proposals, noise, trace = search(run, plan, data, state, 1.0)
+    admitted = admit_all(run, plan, data, state, proposals, noise)
+    refit = partial(_refit, run, plan, data, target, admitted, noise)
+
+    def stop(state: State) -> State:
+        return replace(state, progress=replace(state.progress, busy=np.array(False)))
+
+    # A link's problem, or a refit by clusters, changes even if the atoms do not.
+    if target.link or state.clusters is not None:
+        return run.after_round(refit(state), trace)
+    return run.after_round(run.when(admitted.news, refit, stop, state), trace)
 
 
 def held_out_by(run: Runner, plan: Plan, data: Data, state: State, clusters: Leaf) -> State:

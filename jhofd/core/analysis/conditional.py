@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ..arrays import divide, full_precision, membership, rounding
-from ..bases.splines import fit_smooth_basis
+from ..bases.splines import raw_moments, smooth_basis
 from ..factors import whiten
 
 # An atom that keeps less than this many times the ridge is spanned by the earlier ones.
@@ -21,10 +21,10 @@ def smooth_functions(
     splines: int, x: Array, weights: Array, order_statistics: Array, at: Array
 ) -> Array:
     """Centred orthonormal functions of the numbers x (n,), smoothest first, at the points `at`."""
-    basis = fit_smooth_basis(
-        x, weights, order_statistics, jnp.array(False), splines=splines, size=splines, block=len(x)
-    )
-    return basis(at)[1:]
+    numeric, sizes = jnp.array(False), {"splines": splines, "size": splines, "block": len(x)}
+    return smooth_basis(*raw_moments(x, weights, order_statistics, numeric, **sizes), numeric)(at)[
+        1:
+    ]
 
 
 @full_precision

@@ -248,7 +248,7 @@ def _sandwich(
     return divide(total, cut.moments.covariance.diagonal())
 
 
-@stage(static=1)
+@stage(static=1, effort=1)
 def _try_heads(
     settings: Heads, cut: Cut, head: Array, sandwich: Array, noise: Array, fitted: Array
 ) -> tuple[Decomposition, Array]:

@@ -10,7 +10,7 @@ from jax import Array, lax
 from ..arrays import full_precision, rounding
 from ..blocks import LONGEST_SUM
 from ..hogs import inverse_norm
-from .splines import SmoothBasis, fit_smooth_basis, sketch
+from .splines import SmoothBasis, raw_moments, sketch, smooth_basis
 
 
 class Basis(Protocol):
@@ -103,9 +103,11 @@ class Splines(_Sized):
     def adapt(self, x: Array, weights: Array) -> SmoothBasis:
         count = self.count
         ordered = sketch(jnp.sort(x.clip(*_range(x, weights))))
-        return fit_smooth_basis(
-            x, weights, ordered, jnp.array(False), splines=count, size=count, block=LONGEST_SUM
+        numeric = jnp.array(False)
+        found = raw_moments(
+            x, weights, ordered, numeric, splines=count, size=count, block=LONGEST_SUM
         )
+        return smooth_basis(*found, numeric)
 
     def functions(self, parameters: SmoothBasis, x: Array) -> Array:
         return parameters(x, self.size + 1)[1:]

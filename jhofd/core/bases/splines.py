@@ -169,7 +169,7 @@ def _with_second_shape(knots: Array, covariance: Array, roughness: Array) -> Arr
     return jnp.where(jnp.where(skewed, distinct, light), freed, roughness)
 
 
-def fit_smooth_basis(
+def raw_moments(
     x: Array,
     weights: Array,
     order_statistics: Array,
@@ -178,13 +178,12 @@ def fit_smooth_basis(
     splines: int,
     size: int,
     block: int,
-    shapes: bool = False,
-) -> SmoothBasis:
-    """Rotate the raw functions to be orthonormal on the sample and ordered by roughness.
+) -> tuple[Array, Array]:
+    """The knots, and the Gram matrix of the raw functions: all that a basis needs of the rows.
 
     `x` and `weights` are (n,), and the weights sum to one. `size` is the number of splines or of
     categories, whichever is larger; a missing value needs one more than the splines.
-    Rows are read `block` at a time. With `shapes`, a parabola or a log is among the functions.
+    Rows are read `block` at a time.
     """
     knots = _knots(order_statistics, splines)
 
@@ -194,7 +193,17 @@ def fit_smooth_basis(
         values *= jnp.sqrt(w)[None]
         return values @ values.T
 
-    gram = sum_rows(moments, (x, weights), block)
+    return knots, sum_rows(moments, (x, weights), block)
+
+
+def smooth_basis(
+    knots: Array, gram: Array, categorical: Array, shapes: bool = False
+) -> SmoothBasis:
+    """Rotate the raw functions to be orthonormal on the sample and ordered by roughness.
+
+    With `shapes`, a parabola or a log is among the functions.
+    """
+    splines, size, dtype = len(knots) - 4, len(gram), gram.dtype
     mean = gram.sum(1)  # the raw functions sum to one
     covariance = gram - jnp.outer(mean, mean)
 
@@ -206,7 +215,7 @@ def fit_smooth_basis(
     )
     intervals = splines - 3
     roughness = bends.T @ bends * ((intervals / np.pi / LINE_FREQUENCY) ** 4 / intervals)
-    identity = jnp.eye(size, dtype=x.dtype)
+    identity = jnp.eye(size, dtype=dtype)
     if shapes:
         present = jnp.where(np.arange(size) < splines, mean, 0)
         observed = gram * (np.arange(size) < splines)[None] - divide(
@@ -221,7 +230,7 @@ def fit_smooth_basis(
         roughness += jnp.where(
             gaps > 0, gaps * (1 - gaps) / 2 * jnp.outer(step, step), jnp.diag(identity[splines])
         )
-    balance = jnp.where(categorical, 1e-2, 16 / splines**3).astype(x.dtype)
+    balance = jnp.where(categorical, 1e-2, 16 / splines**3).astype(dtype)
     penalty = jnp.where(categorical, identity, roughness) * balance
 
     # Eigenvalues of covariance against covariance + penalty are 1 / (1 + balance * roughness).
@@ -237,7 +246,7 @@ def fit_smooth_basis(
     rough = divide(1 - share, share * balance)
     rough = jnp.where(categorical, divide(rough, rough[0]), rough).clip(1).at[0].set(1)
     log_frequency = jnp.where(supported, jnp.log(rough) / 4, jnp.inf)
-    functions = jnp.concatenate([jnp.ones((1, size), x.dtype), functions])
+    functions = jnp.concatenate([jnp.ones((1, size), dtype), functions])
     log_frequency = jnp.pad(log_frequency, (1, 0))
     trend = (log_frequency < np.log(TREND_FREQUENCY)) & ~categorical
     end_slopes = jnp.where(trend[:, None], functions @ slopes[np.array([0, -1])].T, 0)

@@ -81,7 +81,7 @@ def _linearised(target: Target, weights: Array, about: Array, first: Leaf) -> Wo
     return Working(y, weights * precision / total, jnp.stack([least, most]), about, uneven, rough)
 
 
-@stage()
+@stage(effort=0)
 def first_working(target: Target, weights: Array) -> tuple[Working, Array]:
     """The first round's problem, and the variance of its response."""
     mean = weights @ target.y
@@ -94,7 +94,7 @@ def first_working(target: Target, weights: Array) -> tuple[Working, Array]:
     return working, variance.clip(*working.noise_range)
 
 
-@stage()
+@stage(effort=0)
 def next_working(
     target: Target, weights: Array, last: Working, fitted: Array, rounds: Array
 ) -> Working:

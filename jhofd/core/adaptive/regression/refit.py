@@ -1,6 +1,8 @@
 """The empirical-Bayes refit: solve, learn the priors and prune, until nothing changes."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -49,7 +51,7 @@ class Refit:
     """Whether the model is new, and so waits to be validated."""
 
 
-@stage(static=1)
+@stage(static=1, effort=1)
 def settle(config: Config, problem: Problem, fit: Refit, validation: Validation) -> Refit:
     """Prune a validated fit, and update it until no term fails. A fit with no updates starts."""
     count, moments, log_frequency = len(fit.terms), problem.moments, problem.log_frequency
@@ -58,7 +60,6 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
     size, (fewest, most) = jnp.where(overrated, validation.size, fit.size), config.updates
     fit = replace(fit, size=size, updates=jnp.where(overrated, 0, fit.updates))
     information = moments.covariance.diagonal()
-    learn = prior_learner(config, information, log_frequency, fit.model.ridge, count, size)
 
     def pruned(fit: Refit) -> Refit:
         evidence = fit.evidence.given(jnp.where(overrated, 1, validation.sandwich))
@@ -78,7 +79,7 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
             busy=fit.busy | dropped | broken,
         )
 
-    def update(last: Refit) -> Refit:
+    def update(learn: Callable, last: Refit) -> Refit:
         before, owner = last.model, last.model.atoms.owner
         model = solve(before.atoms, moments, last.log_variance, size, before.noise, before.ridge)
         extra = (
@@ -111,5 +112,11 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
         sound = jnp.isfinite(evidence.fit.sum() + level.sum()) | (before.ridge >= 1)
         return jax.tree.map(lambda a, b: jnp.where(sound, a, b), pruned(moved), retry)
 
+    def until_settled(fit: Refit) -> Refit:
+        learn = prior_learner(config, information, log_frequency, fit.model.ridge, count, size)
+        return replace(
+            lax.while_loop(lambda fit: fit.busy, partial(update, learn), fit), busy=fit.busy
+        )
+
     first = pruned(replace(fit, busy=fit.updates == 0))
-    return replace(lax.while_loop(lambda fit: fit.busy, update, first), busy=first.busy)
+    return lax.cond(first.busy, until_settled, lambda fit: fit, first)

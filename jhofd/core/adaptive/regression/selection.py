@@ -24,6 +24,8 @@ class Selection:
     """(slots, order)."""
     log_variance: Leaf
     """(slots, entries): the prior of every atom on each term's menu."""
+    wanted: Leaf
+    """(slots, entries): the atoms of the refit, whose priors were strong enough to matter."""
     pooled: Leaf
     """Whether a term is a bare line of the dense background, whose terms stand or fall together."""
     evidence: Leaf
