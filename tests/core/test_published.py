@@ -18,8 +18,6 @@ from jhofd.core.bases.families import orthonormalise
 from jhofd.core.blocks import pair_tiles, sum_rows
 from jhofd.core.hogs import project
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 def keyed(fit, slots):
     terms = [tuple(i for i in term if i >= 0) for term in fit.terms.tolist()]

@@ -28,7 +28,6 @@ def run():
 if __name__ == "__main__":
     out, devices, *cluster = sys.argv[1:]
     jax.config.update("jax_num_cpu_devices", int(devices))
-    jax.config.update("jax_disable_most_optimizations", True)
     if cluster:
         address, rank = cluster
         jax.distributed.initialize(

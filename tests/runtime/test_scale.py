@@ -9,8 +9,6 @@ from jhofd._runtime import driver as _driver
 from jhofd.core import Capacity
 from jhofd.core.adaptive import planning as _planning
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 
 def test_screened_and_exhaustive_fits_agree(monkeypatch):
     problem = jhofd.problems.sparse(40)

@@ -11,7 +11,7 @@ import sharded_jobs
 
 
 @pytest.fixture(scope="module")
-def alone(unoptimised):
+def alone():
     return sharded_jobs.run()
 
 

@@ -14,8 +14,6 @@ import jhofd
 from jhofd._studies import replicate, running
 from jhofd._studies.published import Published
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 # Written by release 0.1.0, and then deprived of some chunks.
 FORMAT_1 = Path(__file__).with_name("format-1")
 PROBLEM = jhofd.problems.li_rabitz(noise=0.2)

@@ -7,8 +7,6 @@ from matplotlib.figure import Figure
 import jhofd
 from jhofd._studies.trials import Stream
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
-
 PROBLEM = jhofd.problems.li_rabitz(noise=0.2)
 PUBLISHED = {"n": 300, "replications": 40, "method": "published", "steps": 30}
 
