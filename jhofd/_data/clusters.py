@@ -55,7 +55,7 @@ def _whole_blocks(X: np.ndarray, clusters: np.ndarray) -> np.ndarray:
 
 def _joined(links: list[np.ndarray]) -> np.ndarray:
     """Number the sets of rows that are joined by having the same number in any of the links."""
-    label, before = np.arange(len(links[0])), np.zeros(0)
+    label, before = np.arange(len(links[0])), np.zeros(0, int)
     while not np.array_equal(label, before):
         before = label
         for link in links:
