@@ -67,10 +67,12 @@ def on_special(fit: Fit, seed: int) -> list[float]:
     label = rng.integers(20, size=ROWS)
     table = pd.DataFrame(X[:, 1:]).assign(label=pd.Categorical(label)).rename(columns=str)
     return [
-        (0, 1) in fit(pair, pure / pure.std() + 3.3 * noise).terms,
+        (0, 1) in fit(pair, pure / pure.std() + 4 * noise).terms,
         fit(near, gap / gap.std() + 0.3 * noise).r2,
         fit(table, 5 * (label == 17) * X[:, 1] + X[:, 2] + 0.3 * noise).r2,
         len(fit(X, np.exp(X[:, 0]) * noise).terms),
+        fit(X[:30], X[:30].sum(1)).r2,
+        fit(np.exp(X[:150]), np.exp(-X[:150, :4]).sum(1)).r2,
     ]
 
 
@@ -80,6 +82,7 @@ if __name__ == "__main__":
     header(
         *("switched off", "R² on new rows", "error of the stated R²", "index error", "false terms"),
         *("pure pair: found", "near copies: R²", "rare label: R²", "uneven noise: terms"),
+        *("sum on 30 rows: R²", "reciprocals: R²"),
     )
     for name, settings in SWITCHES.items():
         fit = partial(jhofd.fit, surrogate="splines", config=jhofd.Config(**settings))

@@ -86,7 +86,7 @@ class Job:
     def units(self, output: int, outcome: Outcome) -> Units:
         """What turns the target back into the output, or into its value on the link's scale."""
         if outcome.target.link:
-            return Units(0.0, 1.0)
+            return Units(*outcome.calibration)
         return Units(float(self.table.y_mean[output]), float(self.table.y_scale[output]))
 
     def model(self, output: int, outcome: Outcome) -> Model:

@@ -11,7 +11,7 @@ from .._surrogates.refinement import refine
 from .findings import findings
 from .interpolation import choose_pivots, interpolate
 from .job import Job
-from .links import dispersion, first_target, with_log_link
+from .links import dispersion, first_target, with_best_link
 from .resolution import allow_for_levels
 
 
@@ -35,7 +35,7 @@ def fit_outputs(job: Job, progress: bool, resampled: bool) -> list[Outcome]:
     table, count, pivots = job.table, len(job.table.Y), []
     if count == 1:
         with progress_bar("rounds of boosting", None, progress) as bar:
-            return [with_log_link(job, 0, job.driver.fit(first_target(job, 0), bar.update))]
+            return [with_best_link(job, 0, job.driver.fit(first_target(job, 0), bar.update))]
     if not (resampled or job.measure.is_reference or table.classes):
         pivots = choose_pivots(table.Y, table.weights, job.settings.config.negligible)
     with progress_bar("outputs", count, progress) as bar:
@@ -44,7 +44,7 @@ def fit_outputs(job: Job, progress: bool, resampled: bool) -> list[Outcome]:
             found |= dict(interpolate(job.driver, found, sorted(set(range(count)) - set(found))))
             bar.update(len(found) - len(pivots))
         found |= _fit_each(job, sorted(set(range(count)) - set(found)), bar.update)
-        return [with_log_link(job, k, found[k]) for k in range(count)]
+        return [with_best_link(job, k, found[k]) for k in range(count)]
 
 
 def finished(job: Job, output: int, outcome: Outcome) -> Model:

@@ -59,6 +59,8 @@ class Outcome:
     traces: list[Trace]
     clusters: np.ndarray | None
     """Those of the table, or stretches of a series if the residuals called for them."""
+    calibration: tuple[float, float] = (0.0, 1.0)
+    """With a link, the offset and the factor that turn the expansion into the link's value."""
 
 
 def pad(array: np.ndarray, *shape: int, fill: float = 0) -> np.ndarray:

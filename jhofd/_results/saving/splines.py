@@ -15,6 +15,7 @@ from ..components import Surrogate
 from .archive import Folder, Record, require
 
 FAMILIES: dict[str, Any] = {"Fourier": Fourier, "Polynomial": Polynomial, "Splines": Splines}
+VERSION_1_OVERHANG = 0.25
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def write_bases(folder: Folder, bases: Bases) -> None:
         categorical=bases.basis.categorical,
         coefficients=bases.basis.coefficients,
         log_frequency=bases.basis.log_frequency,
+        overhang=bases.basis.overhang,
     )
 
 
@@ -88,6 +90,9 @@ def read_bases(folder: Folder, inputs: int) -> Bases:
     log_frequency = folder.read("log_frequency", "f", len(columns), None)
     count, size = log_frequency.shape
     family = parameters = None
+    overhang = np.full(count, VERSION_1_OVERHANG, log_frequency.dtype)
+    if folder.holds("overhang"):
+        overhang = folder.read("overhang", "f", count)
     if folder.holds("family"):
         own = int(folder.read_positions("size", size))
         family = FAMILIES[str(folder.read("family", "U"))](own)
@@ -105,6 +110,7 @@ def read_bases(folder: Folder, inputs: int) -> Bases:
         categorical=folder.read("categorical", "b", count),
         coefficients=folder.read("coefficients", "f", count, size, size + 2),
         log_frequency=log_frequency,
+        overhang=overhang,
         family=family,
         parameters=parameters,
     )

@@ -54,11 +54,11 @@ def standardise_outputs(Y: Leaf, weights: Leaf) -> tuple[Leaf, Leaf, Leaf]:
 @stage(static=1)
 def _raw_moments(
     plan: Plan, X: Array, weights: Array, sketches: Array, categorical: Array
-) -> tuple[Array, Array]:
+) -> tuple[Array, ...]:
     cost = SPLINE_COST * plan.functions
     block = max(64, plan.budget // cost)
 
-    def one(column: tuple[Array, ...]) -> tuple[Array, Array]:
+    def one(column: tuple[Array, ...]) -> tuple[Array, ...]:
         x, *others = column
         return raw_moments(
             x, weights, *others, splines=plan.splines, size=plan.functions, block=block
@@ -70,11 +70,9 @@ def _raw_moments(
 
 
 @stage(static=1, effort=0)
-def _bases(plan: Plan, knots: Array, gram: Array, categorical: Array) -> SmoothBasis:
+def _bases(plan: Plan, raw: tuple[Array, ...], categorical: Array) -> SmoothBasis:
     most = plan.budget // (SPLINE_COST * plan.functions**2)
-    return map_items(
-        lambda one: smooth_basis(*one, plan.config.shapes), (knots, gram, categorical), most
-    )
+    return map_items(lambda one: smooth_basis(*one, plan.config.shapes), (*raw, categorical), most)
 
 
 def _in_family(family: Basis, weights: Array, column: tuple[Array, SmoothBasis]) -> SmoothBasis:
@@ -119,5 +117,5 @@ def prepare(
     search: Search,
 ) -> Data:
     """Fit the bases to standardised X (p, n), and run HOGS on the interactions that are listed."""
-    knots, gram = run(_raw_moments)(plan, X, weights, sketches, categorical)
-    return run(_evaluate)(plan, run(_bases)(plan, knots, gram, categorical), X, weights, search)
+    raw = run(_raw_moments)(plan, X, weights, sketches, categorical)
+    return run(_evaluate)(plan, run(_bases)(plan, raw, categorical), X, weights, search)

@@ -144,4 +144,12 @@ def orthonormalise(family: Basis, x: Array, weights: Array) -> SmoothBasis:
     coefficients = jnp.pad(rotation, ((1, 0), (1, 2))).at[:, 0].set(jnp.append(1, -rotation @ mean))
     rank = jnp.arange(len(coefficients), dtype=x.dtype).clip(1)
     log_frequency = jnp.where(coefficients.any(1), jnp.log(rank), jnp.inf)
-    return SmoothBasis(x[:0], jnp.array(False), coefficients, log_frequency, family, parameters)
+    return SmoothBasis(
+        x[:0],
+        jnp.array(False),
+        coefficients,
+        log_frequency,
+        jnp.zeros((), x.dtype),
+        family,
+        parameters,
+    )

@@ -16,6 +16,8 @@ SKETCH_SIZE = 257
 # Past the data, the functions up to this frequency go on straight for this share of the range.
 # The rougher ones stay level, since their slope at the end follows the last rows.
 TREND_FREQUENCY, OVERHANG = 9.0, 0.25
+# Fewer rows than this span less of the input's law, so that their overhang is longer.
+FEW_ROWS = 64
 # In half waves over the range: what counts as frequency 1, the frequency of a straight line.
 LINE_FREQUENCY = 0.7
 PARABOLA_FREQUENCY = 1.5
@@ -37,6 +39,8 @@ class SmoothBasis:
     """(size, size + 2): each function in terms of the raw ones."""
     log_frequency: Array
     """(size,): 0 for the smoothest; infinite where the sample supports no such function."""
+    overhang: Array
+    """How far past the data a function goes on straight, as a share of their range."""
     family: Any = static(default=None)
     """A `Basis` whose functions, after the constant, are the raw ones in place of the splines."""
     parameters: Any = None
@@ -46,7 +50,7 @@ class SmoothBasis:
         """The raw functions at x, (size + 2, n)."""
         size = self.coefficients.shape[1] - 2
         if self.family is None:
-            numeric = _splines(self.knots, x, size)
+            numeric = _splines(self.knots, x, size, self.overhang)
         else:
             own = self.family.functions(self.parameters, x)
             numeric = jnp.pad(own, ((1, size + 1 - len(own)), (0, 0))).at[0].set(1)
@@ -108,7 +112,7 @@ def _indicators(x: Array, size: int) -> Array:
     return (x[None] == jnp.arange(size, dtype=x.dtype)[:, None]).astype(x.dtype)
 
 
-def _splines(knots: Array, x: Array, size: int) -> Array:
+def _splines(knots: Array, x: Array, size: int, overhang: Array | float = 0) -> Array:
     """B-splines, whether x is missing if there is room, and the distances outside the data."""
     low, high, missing = knots[3], knots[-4], jnp.isnan(x)
     x = jnp.where(missing, low, x)
@@ -121,8 +125,8 @@ def _splines(knots: Array, x: Array, size: int) -> Array:
     if size > len(values):
         spare = ((0, size - len(values) - 1), (0, 0))
         values = jnp.concatenate([values, jnp.pad(missing[None].astype(x.dtype), spare)])
-    overhang = OVERHANG * (high - low)
-    outside = jnp.stack([(x - low).clip(-overhang, 0), (x - high).clip(0, overhang)])
+    farthest = overhang * (high - low)
+    outside = jnp.stack([(x - low).clip(-farthest, 0), (x - high).clip(0, farthest)])
     return jnp.concatenate([values, outside])
 
 
@@ -178,8 +182,8 @@ def raw_moments(
     splines: int,
     size: int,
     block: int,
-) -> tuple[Array, Array]:
-    """The knots, and the Gram matrix of the raw functions: all that a basis needs of the rows.
+) -> tuple[Array, Array, Array]:
+    """All that a basis needs of the rows: knots, the raw functions' Gram matrix, and the overhang.
 
     `x` and `weights` are (n,), and the weights sum to one. `size` is the number of splines or of
     categories, whichever is larger; a missing value needs one more than the splines.
@@ -193,11 +197,12 @@ def raw_moments(
         values *= jnp.sqrt(w)[None]
         return values @ values.T
 
-    return knots, sum_rows(moments, (x, weights), block)
+    overhang = OVERHANG * jnp.sqrt(FEW_ROWS * (weights @ weights)).clip(1)
+    return knots, sum_rows(moments, (x, weights), block), overhang
 
 
 def smooth_basis(
-    knots: Array, gram: Array, categorical: Array, shapes: bool = False
+    knots: Array, gram: Array, overhang: Array, categorical: Array, shapes: bool = False
 ) -> SmoothBasis:
     """Rotate the raw functions to be orthonormal on the sample and ordered by roughness.
 
@@ -250,6 +255,5 @@ def smooth_basis(
     log_frequency = jnp.pad(log_frequency, (1, 0))
     trend = (log_frequency < np.log(TREND_FREQUENCY)) & ~categorical
     end_slopes = jnp.where(trend[:, None], functions @ slopes[np.array([0, -1])].T, 0)
-    return SmoothBasis(
-        knots, categorical, jnp.concatenate([functions, end_slopes], 1), log_frequency
-    )
+    coefficients = jnp.concatenate([functions, end_slopes], 1)
+    return SmoothBasis(knots, categorical, coefficients, log_frequency, overhang)
