@@ -47,9 +47,9 @@ def _near_ties(table: Table, outcome: Outcome, model: Model) -> Iterator[str]:
             found.append(
                 (sum(S for u, S in zip(model.terms, model.S) if set(u) <= columns), sorted(columns))
             )
-    for joint, columns in sorted(found, key=lambda item: -abs(item[0]))[:MOST_NEAR_TIES]:
+    for joint, near in sorted(found, key=lambda item: -abs(item[0]))[:MOST_NEAR_TIES]:
         yield (
-            f"Near ties: {listing(model.names[i] for i in columns)}. The data can hardly tell them "
+            f"Near ties: {listing(model.names[i] for i in near)}. The data can hardly tell them "
             f"apart, so the split between them is in doubt. Their joint index is {joint:.3f}."
         )
 

@@ -22,7 +22,8 @@ WORSE = 2.0
 
 def choose_pivots(Y: np.ndarray, weights: np.ndarray, negligible: float) -> list[int]:
     """A few of the standardised outputs Y (k, n) that span the rest, or none if no few do."""
-    rest, pivots = Y * np.sqrt(weights, dtype=float), []
+    rest = Y * np.sqrt(weights, dtype=float)
+    pivots: list[int] = []
     while len(Y) >= FEWEST_OUTPUTS and len(pivots) <= MOST_PIVOTS * len(Y):
         left = np.einsum("kn,kn->k", rest, rest)
         if left.max() < negligible:
@@ -48,7 +49,8 @@ def _on_shared_atoms(fits: list[Outcome]) -> tuple[np.ndarray, Atoms, np.ndarray
     which = np.arange(len(fits)).repeat(list(map(len, values)))
     components[which, slot.ravel(), atom.ravel()] = np.concatenate(values)
     unowned = np.zeros(len(every_atom), np.int32)
-    return every_term, Atoms(*np.hsplit(every_atom, 2), unowned, unowned), components
+    inputs, index = np.hsplit(every_atom, 2)
+    return every_term, Atoms(inputs, index, unowned, unowned), components
 
 
 def _orthogonal(within: np.ndarray, covariance: np.ndarray, negligible: float) -> np.ndarray:

@@ -28,7 +28,9 @@ def _replicates(
     def one(shared: tuple, lane: tuple[jax.Array, Any]) -> Replicate:
         (given, entries, seed, spread), (number, drawn) = shared, lane
         drawn = None if drawn is None else (drawn, spread)
-        found = replicate(plan, *given, replicate_key(seed, number), drawn)
+        sample, target, candidates, reference = given
+        key = replicate_key(seed, number)
+        found = replicate(plan, sample, target, candidates, reference, key, drawn)
         return replace(found, components=found.components[entries])
 
     def every(lanes: tuple, shared: tuple) -> Replicate:

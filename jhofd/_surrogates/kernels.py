@@ -76,11 +76,13 @@ def fit_kernel(runs: Runs, anchors: np.ndarray) -> Candidate:
         tried.append(own := _posterior(runs, every, learnt.deviations, 1))
         scale, residuals = replace(runs.logarithm, power=float(own.power)), own.left_out[:n][held]
         predictions[held] = scale.inverse(scale.forward(runs.y[held]) - residuals)
-        if len(np.unique(runs.clusters)) < n:
-            # A run's cluster would give it away, so the fold is left out whole.
+        factored = np.isfinite(own.loss)
+        if len(np.unique(runs.clusters)) < n or not factored:
+            # A run's cluster would give it away, and settings that fail on all the runs give no
+            # residuals. So the fold is left out whole.
             mean, scale = _mean(runs, ~held, learnt)
             predictions[held] = scale.inverse(mean.values(runs.X[:, held]))
-        surprise[held] = residuals**2 * own.precision[:n][held] / own.variance
+        surprise[held] = residuals**2 * own.precision[:n][held] / own.variance if factored else 1
     best = _posterior(runs, every, min(tried, key=lambda own: own.loss).deviations, EVALUATIONS)
 
     mean, scale = _mean(runs, every, best)

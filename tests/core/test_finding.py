@@ -100,3 +100,18 @@ def test_noise_that_grows_with_an_input_is_no_effect(rng):
         for X in rng.standard_normal((25, 900, 6))
     ]
     assert np.sum(np.array(claimed) > 0.03) <= 1
+
+
+def test_effects_that_cancel_on_the_data_stay_tame_past_them(rng):
+    """Like two channels of a spectrum: y depends on their small difference, through a curve."""
+
+    def draw(level):
+        gap = rng.standard_normal(len(level))
+        return np.c_[level, level + 0.15 * gap, rng.random(len(level))], gap + 0.3 * gap**2
+
+    X, y = draw(rng.uniform(-2, 2, 1000))
+    model = jhofd.fit(X, y + 0.05 * rng.standard_normal(1000))
+    assert model.r2 > 0.95
+    assert model.structural.sum() > 10
+    X, y = draw(rng.uniform(2.2, 2.8, 200))
+    assert np.mean((model.predict(X) - y) ** 2) < y.var()

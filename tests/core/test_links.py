@@ -68,3 +68,18 @@ def test_separated_classes_give_probabilities_even_far_away(rng):
     new = 30 * rng.standard_normal((500, 4))
     assert ((model.predict(new) >= 0) & (model.predict(new) <= 1)).all()
     assert np.mean((model.predict(new / 30) > 0.5) == (new[:, 0] + new[:, 1] > 0)) > 0.97
+
+
+def test_classes_that_a_boundary_separates_are_wholly_explained(rng):
+    X = rng.random((N + 5000, 4))
+    y = X[:, 0] + X[:, 1] > 1
+    model = jhofd.fit(X[:N], y[:N])
+    assert model.settled
+    assert model.unexplained < 0.1
+    assert np.mean((model.predict(X[N:]) > 0.5) != y[N:]) < 0.02
+
+
+def test_a_skewed_amount_on_rows_that_need_padding_gets_its_link(rng):
+    X = rng.standard_normal((150, 4))
+    model = jhofd.fit(X, rng.gamma(2, np.exp(1.2 * X[:, 0]) / 2))
+    assert model.on_link_scale().terms == [(0,)]

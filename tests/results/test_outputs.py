@@ -135,3 +135,30 @@ def test_an_input_that_was_not_found_is_bounded_by_what_could_be_missed(models):
         assert (row["total"], row["total_high"]) == pytest.approx((0, 0.02))
         assert row["total_bound"] == pytest.approx(0.17)
     assert model.importance().loc["x3", ["high", "main_high"]].tolist() == [0.02, 0.02]
+
+
+def curve(X, times):
+    return np.exp(X[:, [0]] / 3) * np.sin(times + X[:, [1]]) + X[:, [2]] * times
+
+
+def test_a_curve_costs_a_few_fits_and_gives_each_output_its_own_result(monkeypatch, tmp_path):
+    fits, fit = [], _driver.Driver.fit
+    monkeypatch.setattr(_driver.Driver, "fit", lambda *given: fits.append(0) or fit(*given))
+    times, fresh = np.linspace(0, 2, 40), correlated(np.random.default_rng(9), 1000, 4, 0.3)
+    models = jhofd.fit(X, curve(X, times))
+    assert 3 <= len(fits) <= 6
+    for k in (7, 19, 31):
+        model, alone = models[k], jhofd.fit(X, curve(X, times)[:, k])
+        assert distance(by_term(model), by_term(alone)) < 0.01
+        assert model.r2 == pytest.approx(alone.r2, abs=0.002)
+        assert np.mean((model.predict(fresh) - alone.predict(fresh)) ** 2) < 0.002
+        parts = model.components(X)
+        assert abs(np.corrcoef(parts["x0:x1"], parts["x1"])[0, 1]) < 1e-3
+    models.save(tmp_path / "curve")
+    assert np.array_equal(jhofd.load(tmp_path / "curve").predict(fresh), models.predict(fresh))
+
+
+def test_an_output_that_the_curve_does_not_span_keeps_its_own_terms():
+    models = jhofd.fit(X, np.c_[curve(X, np.linspace(0, 2, 30)), X[:, 3] + 5 * noise[0]])
+    assert models[-1].terms == [(3,)]
+    assert all(3 not in term for model in models.models[:-1] for term in model.terms)

@@ -217,7 +217,7 @@ def replicate(
     and the `spread` of the rows as a measure.
     """
     terms, model, pieces = candidates.terms, candidates.model, candidates.pieces
-    sample, y, spread = sample.for_terms(terms), target.y, 1.0
+    sample, y, spread = sample.for_terms(terms), target.y, jnp.ones((), target.y.dtype)
     weights = reweighted(sample.weights, key, candidates.clusters)
     if drawn is None:
         pull = candidates.errors * (divide(weights, sample.weights) - 1)

@@ -188,6 +188,7 @@ def finish(
     terms, model = state.selection.terms, state.model
     pieces, _, found, heads = decompose_fit(run, plan, data, target, terms, model, reference)
     rows = data.sample.weights, data.search.possible, data.partners
-    elsewhere = reference and run(_error_on)(reference.some, terms, model, state.progress.size)
+    size = state.progress.size
+    elsewhere = run(_error_on)(reference.some, terms, model, size) if reference else None
     state = replace(state, clusters=None)  # so that one program serves fits with and without
     return run(_report)(plan.config, target, rows, state, pieces, found, heads, elsewhere)

@@ -72,7 +72,11 @@ def _raw_moments(
 @stage(static=1, effort=0)
 def _bases(plan: Plan, raw: tuple[Array, ...], categorical: Array) -> SmoothBasis:
     most = plan.budget // (SPLINE_COST * plan.functions**2)
-    return map_items(lambda one: smooth_basis(*one, plan.config.shapes), (*raw, categorical), most)
+    return map_items(
+        lambda one: partial(smooth_basis, shapes=plan.config.shapes)(*one),
+        (*raw, categorical),
+        most,
+    )
 
 
 def _in_family(family: Basis, weights: Array, column: tuple[Array, SmoothBasis]) -> SmoothBasis:

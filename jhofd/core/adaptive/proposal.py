@@ -40,7 +40,7 @@ class Proposals:
     @staticmethod
     def of(term: Array, index: Array, taken: Array, variance: Array, **others: Leaf) -> "Proposals":
         """The `taken` ones of some atoms."""
-        fields = {
+        fields: dict[str, Leaf] = {
             "variance": variance,
             "spill": 0 * variance,
             "bare": False,
@@ -77,7 +77,7 @@ def _boost(config: Config, given: Overlaps, entry: Array, preference: Array, siz
     return boost(choose, subtract, (given.scores * unit, given.noise), rates)
 
 
-def _forward(gram: Array, scores: Array, free: Array, penalty: Array) -> tuple[Array, Array, Array]:
+def _forward(gram: Array, scores: Array, free: Array, penalty: Array) -> tuple[Array, ...]:
     """Forward selection among the `free` atoms under a ridge penalty: a pivoted Cholesky factor.
 
     Returns each step's atom, the variance that it explains, and the log of its Occam factor.
@@ -92,7 +92,8 @@ def _forward(gram: Array, scores: Array, free: Array, penalty: Array) -> tuple[A
         after = scores - score * column, (left - column**2).clip(0), free.at[best].set(False)
         return (factor.at[k].set(column), *after), (best, score**2, jnp.log(pivot / penalty))
 
-    return lax.scan(step, (0 * gram, scores, gram.diagonal(), free), jnp.arange(len(gram)))[1]
+    start: tuple[Array, ...] = 0 * gram, scores, gram.diagonal(), free
+    return lax.scan(step, start, jnp.arange(len(gram)))[1]
 
 
 def _joint_lines(
@@ -168,7 +169,7 @@ def propose(
     pooled: Array,
     possible: Array,
     size: Array,
-    leniency: Array,
+    leniency: Leaf,
 ) -> tuple[Proposals, Path, Array]:
     """Propose terms whose atoms reach their entry thresholds times `leniency`.
 
@@ -198,7 +199,7 @@ def propose(
         Proposals.of(partner, index, taken & contrast[best], spill),
     ]
     if config.joint_lines:
-        lines = take(Listing(*jax.tree.leaves(listing)[:5], None), slice(min(config.lines, inputs)))
+        lines = take(replace(listing, whole=None), slice(min(config.lines, inputs)))
         joint, left = _joint_lines(config, lines, given, terms, possible, size)
         # Under a dense background, a line must show in a later round that it stands out from it.
         among = (joint.pooled[0] & (index.sum(1) == 1))[:, None]

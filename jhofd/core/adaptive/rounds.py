@@ -193,7 +193,7 @@ def _conclude(
     admitted: Admission,
     after: tuple,
     validation: Validation,
-    drift: Array,
+    drift: Leaf,
 ) -> tuple[Selection, Progress]:
     """Spread the learnt priors over the terms' menus, and decide whether to go on."""
     config, size = plan.config, validation.size

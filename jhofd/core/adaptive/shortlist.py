@@ -57,7 +57,7 @@ class Shortlist:
             for inputs in (listing.term[:, :1], listing.partner[:, None])
         )
         mains = self.mixture[:, :1] * own + self.mixture[:, 1:] * other
-        higher = (d.values(rows, np.arange(len(at)), at) for d, at in self.interactions)
+        higher = (d.values(rows, jnp.arange(len(at)), at) for d, at in self.interactions)
         return jnp.concatenate([mains, *higher])
 
 
@@ -188,9 +188,8 @@ def _shortlist(
         if dictionary.terms.shape[1] == 2:
             best, slot = lax.top_k(square.max(1), min(len(square), TRACED_PAIRS))
             best_pairs = dictionary.terms[slot], best
-    listing = Listing(
-        *map(jnp.concatenate, zip(*listed)), _whole_terms(plan, data, sample, residual)
-    )
+    term, index, partner, gain, spill = map(jnp.concatenate, zip(*listed))
+    listing = Listing(term, index, partner, gain, spill, _whole_terms(plan, data, sample, residual))
     return Shortlist(listing, mixture, tuple(interactions), residual), best_pairs
 
 
@@ -238,7 +237,7 @@ def overlaps(
     width = sample.design_cost(model.atoms) + 2 * sample.cost(len(atoms.mixture), sample.count)
     width += 8 * len(atoms.listing.term)
     gram, overlap, (scores, mean), powers, *grouped = sample.sum(
-        block, width, atoms.residual, *[clusters] * (clusters is not None)
+        block, width, atoms.residual, *([] if clusters is None else [clusters])
     )
     own = divide(scores, gram.diagonal())
     usual = model.noise / size * gram.diagonal()

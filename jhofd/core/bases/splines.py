@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..arrays import divide, pytree, rounding, static
+from ..arrays import Leaf, divide, pytree, rounding, static
 from ..blocks import sum_rows
 from ..factors import relative_eigen
 
@@ -35,11 +35,11 @@ class SmoothBasis:
     """(splines + 4,), with three knots beyond each end of the data."""
     categorical: Array
     """Whether the input holds category codes 0, 1, ... Any other code is an average label."""
-    coefficients: Array
+    coefficients: Leaf
     """(size, size + 2): each function in terms of the raw ones."""
-    log_frequency: Array
+    log_frequency: Leaf
     """(size,): 0 for the smoothest; infinite where the sample supports no such function."""
-    overhang: Array
+    overhang: Leaf
     """How far past the data a function goes on straight, as a share of their range."""
     family: Any = static(default=None)
     """A `Basis` whose functions, after the constant, are the raw ones in place of the splines."""

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..arrays import pytree, static, take
+from ..arrays import Leaf, pytree, static, take
 from ..bases.splines import SmoothBasis
 from ..blocks import map_rows, sum_rows
 from .terms import Atoms
@@ -40,7 +40,7 @@ class Sample:
     """(p, n)."""
     weights: Array
     """(n,), summing to one."""
-    stored: Array
+    stored: Leaf
     """(p, k, n): the first k functions of each input, as many as memory allows; k may be 0."""
     budget: int = static()
     held: Array | None = None

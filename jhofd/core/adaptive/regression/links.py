@@ -15,8 +15,8 @@ from .posterior import smallest_noise
 # A Newton step from a rare mean overshoots, so a round moves no row further on the link's scale.
 LONGEST_STEP = 2.0
 FARTHEST_RESPONSE = 12.0
-# Past this a probability is 0 or 1 for every purpose, and a fit that separates the classes ends.
-LARGEST_LOGIT = 9.0
+# A row whose class is certain keeps this much weight, so that a separating fit ends.
+LEAST_PRECISION = 1e-4
 
 
 @pytree
@@ -57,13 +57,14 @@ class Working:
 
 def _linearised(target: Target, weights: Array, about: Array, first: Leaf) -> Working:
     rough = jnp.asarray(first & (target.link == "logit"))
-    least, most = jnp.maximum(smallest_noise(weights), target.least_noise), jnp.inf
+    least, most = (
+        jnp.maximum(smallest_noise(weights), target.least_noise),
+        jnp.array(jnp.inf, weights.dtype),
+    )
     # A yes-or-no output's variance follows from its mean, and a surrogate's values have none.
     uneven = (target.least_noise == 0) & np.array([target.link != "logit", target.link is None])
     if target.link is None:
         return Working(target.y, weights, jnp.stack([least, most]), target.y, uneven, rough)
-    if target.link == "logit":
-        about = about.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
     mean, slope = jax.jvp(target.mean, (about,), (jnp.ones_like(about),))
     # A canonical link's slope is also the variance. A gamma's variance is the slope's square.
     unit = slope if target.link == "gamma" else 1
@@ -74,9 +75,10 @@ def _linearised(target: Target, weights: Array, about: Array, first: Leaf) -> Wo
     if target.link == "gamma":
         # These weights make the response log y itself, which has no long tail, at the same pull.
         precision = jnp.where(abs(score) > 1e-3, score / jnp.log1p(score.clip(-0.999)), 1)
-    total = weights @ precision
     if target.link == "logit":
-        least = most = 1 / total
+        precision = precision.clip(LEAST_PRECISION)
+        least = most = 1 / (weights @ precision)
+    total = weights @ precision
     y = about + score / precision
     return Working(y, weights * precision / total, jnp.stack([least, most]), about, uneven, rough)
 
@@ -99,5 +101,8 @@ def next_working(
     target: Target, weights: Array, last: Working, fitted: Array, rounds: Array
 ) -> Working:
     """Linearise the link about the latest fit, unless there is none yet."""
-    step = jnp.where(rounds == 0, 0, (fitted - last.about).clip(-LONGEST_STEP, LONGEST_STEP))
+    step = jnp.where(rounds == 0, 0, fitted - last.about)
+    # A row that only grows surer of its own class cannot overshoot.
+    surer = (target.link == "logit") & (jnp.sign(2 * target.y - 1) * last.about > LONGEST_STEP)
+    step = jnp.where(surer & (step * last.about > 0), step, step.clip(-LONGEST_STEP, LONGEST_STEP))
     return _linearised(target, weights, last.about + step, rounds == 0)

@@ -85,7 +85,8 @@ def _leave_groups_out(
             state[3] < CONJUGATE_STEPS
         )
 
-    e = lax.while_loop(unsolved, step, (0 * residual, residual, residual, jnp.int32(0)))[0]
+    start: tuple[Array, ...] = 0 * residual, residual, residual, jnp.int32(0)
+    e = lax.while_loop(unsolved, step, start)[0]
     return e, ((pulls(e) @ model.root.T) ** 2).sum()
 
 
@@ -154,7 +155,7 @@ def validate(
         return jnp.stack([w, (w * e) ** 2, w**2 * variance]) @ own.T**2, own**4 @ w**2, grouped
 
     variance = _variance_function(config, whole, error, size)
-    given = [error, variance, *[clusters] * (clusters is not None)]
+    given = [rows for rows in (error, variance, clusters) if rows is not None]
     (usual, observed, modelled), fourth, grouped = sample.sum(spread, cost, *given)
     # Under even noise a sandwich varies by this much, so only what it has beyond that counts.
     by_chance = model.noise / size * jnp.sqrt(2 * fourth)
