@@ -42,7 +42,9 @@ def frame(data: Any, index: Any = None, columns: Any = None) -> pd.DataFrame:
 
 def labelled(labels: Iterable[str], name: str) -> pd.Index:
     """A named index of text."""
-    return frame({name: list(labels)}).astype(str).set_index(name).index
+    import pandas as pd
+
+    return pd.Index(list(labels), dtype=str, name=name)
 
 
 def read_groups(groups: Mapping[str, Iterable[Input]], encoding: Encoding) -> dict[str, list[int]]:

@@ -198,7 +198,10 @@ class Driver:
             return replace(state, clusters=self._padded(blocks), progress=progress)
 
         run = HostRunner(
-            self._first, lambda room: self._rehearse(room, target, clusters, False), after_round
+            self._first,
+            self._rows,
+            lambda room: self._rehearse(room, target, clusters, False),
+            after_round,
         )
         self._rehearse(run.capacity, target, clusters, whole=False)
         state = run_rounds(run, self.plan, self.data, self._place(target), self._padded(clusters))
@@ -222,7 +225,7 @@ class Driver:
         ]
 
     def _runner(self, capacity: Capacity) -> HostRunner:
-        return HostRunner(capacity, lambda _: None, lambda state, _: state)
+        return HostRunner(capacity, self._rows, lambda _: None, lambda state, _: state)
 
     def _finish(
         self, target: Target, state: State, capacity: Capacity, traces: list[Trace], clusters: Any

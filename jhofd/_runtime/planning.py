@@ -50,7 +50,12 @@ def check_size(n: int, p: int, outputs: int = 1) -> None:
     )
 
 
-def grown(capacity: Capacity, needed: Capacity) -> Capacity:
+def atom_step(n: int) -> int:
+    """Atoms get slots so many at a time. On many rows, spare ones cost more than compiling does."""
+    return FIRST_CAPACITY.atoms // (2 if n > SMALL_ROWS[-1] else 1)
+
+
+def grown(capacity: Capacity, needed: Capacity, step: int = FIRST_CAPACITY.atoms) -> Capacity:
     """A capacity that holds what is needed."""
     terms, atoms, heads = capacity
     while terms < needed.terms:
@@ -58,7 +63,7 @@ def grown(capacity: Capacity, needed: Capacity) -> Capacity:
     while heads < needed.heads:
         heads *= 2
     if atoms < needed.atoms:
-        atoms = bucket(-(-needed.atoms // FIRST_CAPACITY.atoms)) * FIRST_CAPACITY.atoms
+        atoms = bucket(-(-needed.atoms // step)) * step
     require_memory(
         f"a model with {needed.atoms:,} coefficients",
         "lower `order`, restrict `pairs`, or merge rare categories",

@@ -6,10 +6,14 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
 T = TypeVar("T")
+
+# A larger triangle is inverted by halves.
+LARGEST_BLOCK = 384
 
 
 def _one_at_a_time_on_cpu(function: Callable[..., T]) -> Callable[..., T]:
@@ -30,9 +34,25 @@ def whiten(matrix: Array, values: Array) -> tuple[Array, Array]:
     return solve_triangular(root, values, lower=True), root.diagonal()
 
 
+def _invert_lower(lower: Array) -> Array:
+    """A solve against the identity would spend two thirds of its work on zeros."""
+    if len(lower) <= LARGEST_BLOCK:
+        return solve_triangular(lower, np.eye(len(lower), dtype=lower.dtype), lower=True)
+    half = len(lower) // 2
+    top, bottom = _invert_lower(lower[:half, :half]), _invert_lower(lower[half:, half:])
+    corner = -bottom @ (lower[half:, :half] @ top)
+    return jnp.block([[top, jnp.zeros_like(corner.T)], [corner, bottom]])
+
+
+@_one_at_a_time_on_cpu
+def inverse_factor(matrix: Array) -> Array:
+    """The inverse of L, where matrix = L L'. It holds NaN on failure."""
+    return _invert_lower(lax.linalg.cholesky(matrix, symmetrize_input=False))
+
+
 @_one_at_a_time_on_cpu
 def relative_eigen(matrix: Array, metric: Array) -> tuple[Array, Array]:
     """Solve matrix v = value * metric v: the values, ascending, and the vectors as rows."""
-    inverse, _ = whiten(metric, jnp.eye(len(metric), dtype=metric.dtype))
+    inverse = inverse_factor(metric)
     values, vectors = jnp.linalg.eigh(inverse @ matrix @ inverse.T)
     return values, vectors.T @ inverse

@@ -7,7 +7,7 @@ from jax import Array
 from ...arrays import Leaf, pytree, rounding
 from ...dictionary.sample import Moments
 from ...dictionary.terms import Atoms
-from ...factors import whiten
+from ...factors import inverse_factor
 
 # A larger penalty leaves a coefficient at zero just as well, and only costs digits.
 MOST_PENALTY = 100.0
@@ -71,7 +71,7 @@ def solve(
     )
     penalty = jnp.where(used, penalty, 1)
     system = jnp.where(used[:, None] & used[None], moments.covariance, 0) + jnp.diag(penalty)
-    root, _ = whiten(system, jnp.diag(used.astype(noise.dtype)))
+    root = inverse_factor(system) * used[None]
     coefficients = (root @ moments.cross) @ root
     return Posterior(atoms, coefficients, moments.mean, moments.y_mean, root, penalty, noise, ridge)
 
