@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..core.adaptive.planning import MOST_INPUTS_LISTED, ladder
+from ..core.adaptive.planning import MOST_INPUTS_LISTED
 from ..core.blocks import bucket
 from ..core.stages import Capacity
 from .devices import require_memory
@@ -15,7 +15,7 @@ T = TypeVar("T")
 MOST_INPUTS = 200_000
 # Compiling takes far longer than fitting a small table, so small tables share a few shapes.
 SMALL_ROWS = (192, 512, 1024, 2048, 4096)
-FEWEST_INPUTS = 16
+SMALL_INPUTS = (12, 24, 32, 48, 64, 96, MOST_INPUTS_LISTED[2])
 FIRST_CAPACITY = Capacity(terms=64, atoms=256, heads=128)
 
 
@@ -27,13 +27,13 @@ def padded_rows(n: int) -> int:
 def padded_inputs(p: int, n: int) -> int:
     """The same for the inputs of a table with n rows."""
     if n <= SMALL_ROWS[-1] and p <= MOST_INPUTS_LISTED[2]:
-        return ladder(p, FEWEST_INPUTS)
-    return bucket(p) if p > FEWEST_INPUTS else p + p % 2
+        return next(inputs for inputs in SMALL_INPUTS if inputs >= p)
+    return bucket(p + p % 2)
 
 
 def first_capacity(p: int) -> Capacity:
     """What a fit of p inputs starts with. Few inputs seldom need many terms."""
-    return FIRST_CAPACITY._replace(terms=min(FIRST_CAPACITY.terms, 2 * max(p, FEWEST_INPUTS)))
+    return FIRST_CAPACITY._replace(terms=FIRST_CAPACITY.terms // (2 if p <= SMALL_INPUTS[0] else 1))
 
 
 def check_size(n: int, p: int, outputs: int = 1) -> None:

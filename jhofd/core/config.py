@@ -82,7 +82,7 @@ class Config:
     shortest_heads: tuple[int, int] = (2, 1)
     rows_per_head_atom: float = 20.0
     """With fewer, two inputs' rough functions nearly coincide on the sample and nowhere else."""
-    head_threshold: float = 6.0
+    head_threshold: float = 5.0
     """The score at which one more atom in a head removes more bias than it adds noise."""
 
     # The stated error and the intervals

@@ -1,6 +1,5 @@
 """Proposed terms join the model, with first priors that are wide enough for what was seen."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -25,7 +24,7 @@ class Admission:
     atoms: Leaf
     """The slots that they need."""
     news: Leaf
-    """Whether anything was proposed, or the priors ask for atoms that the last refit lacked."""
+    """Whether anything was proposed, or the priors expect much of atoms not yet fitted."""
 
 
 @stage(static=2, effort=1)
@@ -85,8 +84,8 @@ def admit(
     evidence = jnp.where(previous >= 0, held.evidence[previous], 0)
     selection = Selection(terms, log_variance, wanted, pooled, evidence)
     new = (previous < 0) & (terms[:, 0] >= 0)
-    unseen_freedom = jnp.where(
-        wanted & ~held.wanted[previous], jax.nn.sigmoid(kept - jnp.log(unit)), 0
-    ).sum()
-    news = (proposals.term >= 0).any() | (unseen_freedom > 1) | (held.terms < 0).all()
+    unseen = jnp.where(wanted & ~held.wanted[previous], jnp.exp(kept), 0).sum()
+    news = (
+        (proposals.term >= 0).any() | (unseen > config.tolerance * noise) | (held.terms < 0).all()
+    )
     return Admission(selection, new, needed, wanted.sum(dtype=jnp.int32), news)
