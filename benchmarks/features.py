@@ -21,7 +21,7 @@ from jhofd._io.report import render_report
 from jhofd.sklearn import HOFDRegressor
 
 SIZES = {"small": (800, 8), "large": (20_000, 60)}
-OUTPUTS = 200
+CURVE, OUTPUTS = 200, 10
 
 
 def table(n: int, p: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
@@ -67,11 +67,11 @@ def time_size(n: int, p: int, folder: Path) -> None:
     time("fit of a yes-or-no output", lambda: fit(y > 1))
     time("fit with gaps", lambda: jhofd.fit(X.mask(gaps), y, missing="keep", progress=False))
     time("fit with order=3", lambda: fit(y, order=3))
-    signals = np.c_[y, X["x5"] * X["x6"]]
-    angles = np.linspace(0, 1, OUTPUTS)
-    Y = signals @ [np.cos(angles), np.sin(angles)] + 0.2 * rng.standard_normal((n, OUTPUTS))
-    time(f"{OUTPUTS} outputs in one fit", lambda: fit(Y), 1)
-    time(f"{OUTPUTS} outputs in separate fits", lambda: [fit(column) for column in Y.T], 1)
+    times = np.linspace(0, 3, CURVE)
+    curve = np.sin(times + X[["x5"]].to_numpy()) + np.outer(X["x6"] * X["x7"], times)
+    time(f"a curve of {CURVE} outputs", lambda: fit(curve), 1)
+    Y = y[:, None] + rng.standard_normal((n, OUTPUTS))
+    time(f"{OUTPUTS} noisy outputs in one fit", lambda: fit(Y), 1)
 
     model, saved = fit(y, bootstrap=200), folder / "model.jhofd"
     time("indices and importance", lambda: (model.indices(), model.importance()))
