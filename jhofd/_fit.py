@@ -94,7 +94,9 @@ def fit(
     one_of("surrogate", surrogate, ("auto", "splines"))
     if not isinstance(config, Config):
         raise ValueError(f"config must be a jhofd.Config, not {config!r}")
-    if basis is not None and not (hasattr(basis, "adapt") and hasattr(basis, "functions")):
+    if basis is not None and (
+        isinstance(basis, type) or not (hasattr(basis, "adapt") and hasattr(basis, "functions"))
+    ):
         raise ValueError(f"basis must be one such as jhofd.Polynomial(4), not {basis!r}")
     if any(isinstance(given, jax.core.Tracer) for given in (X, y, weights, reference, clusters)):
         raise TypeError(

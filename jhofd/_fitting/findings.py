@@ -25,12 +25,14 @@ def _dependence(table: Table, output: int, outcome: Outcome) -> Iterator[str]:
         return
     if cause := table.dependence if table.clusters is not None else SERIES:
         yield f"{cause}, so the R^2 and the intervals count clusters of rows."
+    if (largest := np.bincount(outcome.clusters, table.weights).max()) > 1 / 2:
+        yield f"One cluster holds {largest:.0%} of the rows, so no interval is safe."
     point, y = same_rows(table.X), table.Y[output].astype(float)
     counts = np.bincount(point)
     if (freedom := len(y) - len(counts)) and table.clusters is not None:
         noise = ((y - (np.bincount(point, y) / counts)[point]) ** 2).sum() / freedom
         if noise > 0.0005:
-            yield f"Repeated points show that pure noise is {noise:.3f} of the variance."
+            yield f"In {freedom:,} repeats of a point, pure noise is {noise:.3f} of the variance."
 
 
 def _near_ties(table: Table, outcome: Outcome, model: Model) -> Iterator[str]:

@@ -92,6 +92,9 @@ def interpolate(
         error = (table.Y[output] - own @ held_out[:, : len(w)]) ** 2 @ w
         if not own.any() or error > WORSE * np.average(seen, weights=own**2) + negligible:
             continue
+        # Noisy pivots are shrunk, which an output without their noise should not inherit.
+        curve = own @ (fitted[:, : len(w)] - (fitted[:, : len(w)] @ w)[:, None])
+        own = own * ((curve * w) @ table.Y[output] / ((curve * w) @ curve or 1))
         covariance = np.tensordot(own, np.tensordot(own, gram, (0, 2)), 1)
         mixing = _orthogonal(within, covariance, negligible)
         kept = mixing.any(1)

@@ -78,13 +78,17 @@ def _with_log_link(job: Job, output: int, plain: Outcome) -> Outcome:
     amounts = y.min() > 0 and w @ table.Y[output] ** 3 > SKEWED and plain.estimate.r2 < POOR_FIT
     if job.settings.surrogate != "auto" or not (counts or amounts) or not table.y_scale[output]:
         return plain
-    linked = job.driver.fit(job.driver.target(y, "log" if counts else "gamma"))
+    # An amount's squares could overflow in its own units.
+    unit = 1.0 if counts else float(table.y_mean[output])
+    linked = job.driver.fit(job.driver.target(y / unit, "log" if counts else "gamma"))
+    linked = replace(linked, calibration=(float(np.log(unit)), 1.0))
     if not np.isfinite(linked.estimate.r2) or (linked.estimate.terms < 0).all():
         return plain
     rate, held_out = (np.exp(values) for values in _predicted(job, linked))
     fitted, other = (
-        table.y_mean[output] + table.y_scale[output] * v for v in _predicted(job, plain)
+        (table.y_mean[output] + table.y_scale[output] * v) / unit for v in _predicted(job, plain)
     )
+    y = y / unit
     # Pearson's residuals weigh both fits alike, with a variance that follows the mean.
     variance = (rate + fitted.clip(0) + w @ y) ** (1 if counts else 2)
     gain = w * ((y - other) ** 2 - (y - held_out) ** 2) / variance

@@ -75,7 +75,7 @@ def _fixable(table: pd.DataFrame, missed: float) -> str:
         sentences.append(
             f"The output does move with {listing(redundant.index)}, but the other inputs nearly "
             + ("stand in for each: any one" if len(redundant) > 1 else "stand in for it: it")
-            + " could go unmeasured."
+            + f" could go unmeasured, losing at most {_percent(redundant['total_bound'].max())}."
         )
     return " ".join(sentences)
 

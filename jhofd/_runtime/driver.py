@@ -199,7 +199,6 @@ class Driver:
 
         run = HostRunner(
             self._first,
-            self._rows,
             lambda room: self._rehearse(room, target, clusters, False),
             after_round,
         )
@@ -225,7 +224,7 @@ class Driver:
         ]
 
     def _runner(self, capacity: Capacity) -> HostRunner:
-        return HostRunner(capacity, self._rows, lambda _: None, lambda state, _: state)
+        return HostRunner(capacity, lambda _: None, lambda state, _: state)
 
     def _finish(
         self, target: Target, state: State, capacity: Capacity, traces: list[Trace], clusters: Any

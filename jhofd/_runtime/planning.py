@@ -50,12 +50,7 @@ def check_size(n: int, p: int, outputs: int = 1) -> None:
     )
 
 
-def atom_step(n: int) -> int:
-    """Atoms get slots so many at a time. On many rows, spare ones cost more than compiling does."""
-    return FIRST_CAPACITY.atoms // (2 if n > SMALL_ROWS[-1] else 1)
-
-
-def grown(capacity: Capacity, needed: Capacity, step: int = FIRST_CAPACITY.atoms) -> Capacity:
+def grown(capacity: Capacity, needed: Capacity) -> Capacity:
     """A capacity that holds what is needed."""
     terms, atoms, heads = capacity
     while terms < needed.terms:
@@ -63,6 +58,8 @@ def grown(capacity: Capacity, needed: Capacity, step: int = FIRST_CAPACITY.atoms
     while heads < needed.heads:
         heads *= 2
     if atoms < needed.atoms:
+        # Each size compiles anew, but a large refit's spare slots soon cost more than that.
+        step = FIRST_CAPACITY.atoms // (2 if needed.atoms > 2 * FIRST_CAPACITY.atoms else 1)
         atoms = bucket(-(-needed.atoms // step)) * step
     require_memory(
         f"a model with {needed.atoms:,} coefficients",

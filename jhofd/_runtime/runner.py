@@ -9,7 +9,7 @@ import numpy as np
 from ..core.adaptive.planning import ladder
 from ..core.arrays import Leaf
 from ..core.stages import Capacity, Runner
-from .planning import FIRST_CAPACITY, atom_step, grown
+from .planning import FIRST_CAPACITY, grown
 from .programs import Program
 
 T = TypeVar("T")
@@ -41,13 +41,11 @@ class HostRunner(Runner):
     def __init__(
         self,
         capacity: Capacity,
-        rows: int,
         on_growth: Callable[[Capacity], object],
         on_round: Callable[[Any, Any], Any],
     ) -> None:
         super().__init__(capacity)
         self._on_growth, self._on_round = on_growth, on_round
-        self._step = atom_step(rows)
         self._fewest_atoms = min(capacity.atoms, FIRST_CAPACITY.atoms)
 
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
@@ -65,7 +63,7 @@ class HostRunner(Runner):
         before = self.capacity
         # A refit's time grows as the cube of its slots, so those shrink again when they can.
         least = before._replace(atoms=self._fewest_atoms) if kind == "atoms" else before
-        self.capacity = grown(least, least._replace(**{kind: int(np.asarray(needed))}), self._step)
+        self.capacity = grown(least, least._replace(**{kind: int(np.asarray(needed))}))
         if self.capacity != before:
             self._on_growth(self.capacity)
         return self.capacity != before

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._results.emulation.emulator import Emulator, Noise, Rest
+from .._results.emulation.emulator import MOST_DRAWS, Emulator, Member, Noise, Rest
 from .._results.emulation.members import Spline
 from .._results.model import Model
 from .._results.sensitivity import rows_of
@@ -76,20 +76,28 @@ def from_link(
 
     `r2` is on y's scale too, and `dispersion` is a count's variance over its mean.
     """
+    unit = float(np.exp(linked.intercept)) if link == "gamma" else 1.0
     links: dict[str, tuple[Transform, Noise]] = {
         "logit": (Logit(), Noise("yes-or-no")),
         "log": (Power(), Noise("count", dispersion**0.5, power=0.5)),
-        "gamma": (Power(), Noise("normal", dispersion**0.5, power=1.0)),
+        "gamma": (Power(unit=unit), Noise("normal", unit * dispersion**0.5, unit=unit, power=1.0)),
     }
     transform, noise = links[link]
-    emulator = Emulator((replace(linked.function.members[0], transform=transform),), noise)
-    model = replace(linked, r2=r2, link=linked)
-    if (drawn := linked.bootstrap) is None:
+
+    def in_unit(spline: Spline) -> Spline:
+        return replace(spline, intercept=spline.intercept - float(np.log(unit)))
+
+    drawn = linked.bootstrap
+    draws = in_unit(Spline.drawn(drawn, linked.intercept)) if drawn else None
+    mean = in_unit(Spline(linked.surrogate, linked.intercept))
+    kept = draws.some(slice(MOST_DRAWS)) if draws else None
+    emulator, every = (Emulator((Member(1.0, mean, transform, d),), noise) for d in (kept, draws))
+    scale = "log odds" if link == "logit" else "log of the mean"
+    note = f"These indices are of the {scale}. The R^2 is that of the output itself."
+    model = replace(linked, r2=r2, link=replace(linked, findings=(*linked.findings, note)))
+    if drawn is None:
         return decomposed(emulator, model, decompose, None)
     assert linked.measure is not None
-    every = Emulator(
-        (replace(emulator.members[0], draws=Spline.drawn(drawn, linked.intercept)),), noise
-    )
-    X = rows_of(linked.measure, every.columns)
-    draws = np.fromiter(every.each_draw(X), (X.dtype, X.shape[1]), len(drawn.S))
-    return decomposed(emulator, model, decompose, draws, drawn.numbers)
+    X = rows_of(linked.measure, emulator.columns)
+    values = np.fromiter(every.each_draw(X), (float, X.shape[1]), len(drawn.S))
+    return decomposed(emulator, model, decompose, values, drawn.numbers)

@@ -100,6 +100,13 @@ def _splines(model: Fitted, error: float, transform: Transform | None) -> Candid
     return Candidate(Member(1.0, Spline(model.surrogate, model.intercept), transform), error, draw)
 
 
+def _default(model: Model, error: float) -> Candidate:
+    if model.link is None:
+        return _splines(model, error, None)
+    # The link's own model is of log y, and its member's transform may be in another unit.
+    return _splines(model.link, error, Power())
+
+
 def _transformed_splines(job: Job, output: int, scale: Power) -> Candidate:
     y, w = job.table.y[output], job.table.weights
     z = scale.forward(y)
@@ -171,7 +178,7 @@ def refine(model: Model, job: Job, output: int) -> Model:
         return model
     if len(np.unique(runs.clusters)) < FEWEST_RUNS or not np.ptp(runs.y[:MOST_RUNS]):
         return model
-    default = _splines(model.link or model, error, model.function.members[0].transform)
+    default = _default(model, error)
     candidates = [default, *_candidates(runs, job, output)]
     errors = np.array([candidate.error for candidate in candidates])
     weights = _weights(errors / np.where(np.arange(len(errors)) == 1, KERNEL_PESSIMISM, 1))

@@ -16,7 +16,7 @@ from .._results.outputs import Models
 from .._results.summary import INVISIBLE, SHOWN_TERMS, Excerpt, notes, printable, text_lines
 
 SHOWN_COLUMNS = ["first", "total", "shapley", "shapley_low", "shapley_high", "total_bound"]
-BY_INPUT = "By input: what knowing it explains (first), and what fixing it loses (total):"
+BY_INPUT = "By input: what knowing it explains (first), and what not knowing it loses (total):"
 ROW_COUNTS = ("used", "effective", "dropped", "reference", "clusters")
 
 

@@ -45,7 +45,7 @@ class Config:
     """The least strength of the prior with which a term enters."""
 
     # The refit
-    least_strength: float = 0.1
+    least_strength: float = 0.2
     """An atom whose prior is weaker is left out."""
     levels: tuple[float, float, float] = (-4.0, 27.0, 1.25)
     """The start, end and step of the grid of a term's log strength."""

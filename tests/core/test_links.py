@@ -83,3 +83,13 @@ def test_a_skewed_amount_on_rows_that_need_padding_gets_its_link(rng):
     X = rng.standard_normal((150, 4))
     model = jhofd.fit(X, rng.gamma(2, np.exp(1.2 * X[:, 0]) / 2))
     assert model.on_link_scale().terms == [(0,)]
+
+
+@pytest.mark.parametrize("unit", [1e-40, 1e40])
+def test_an_amounts_unit_changes_nothing(unit, rng):
+    X = rng.random((600, 4))
+    y = np.exp(3 * X[:, 0] + 2 * X[:, 1] + rng.standard_normal(600))
+    plain, scaled = jhofd.fit(X, y), jhofd.fit(X, unit * y)
+    assert plain.link and plain.settled
+    assert distance(by_term(plain), by_term(scaled)) < 1e-3
+    np.testing.assert_allclose(scaled.predict(X) / unit, plain.predict(X), rtol=1e-3)

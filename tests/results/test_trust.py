@@ -196,3 +196,20 @@ def test_a_poor_fit_names_a_higher_order_only_if_the_residuals_show_one(rng):
     X, y = noisy(rng, 900)
     assert "try order=3" not in jhofd.fit(X, y).summary()
     assert "try order=3" in jhofd.fit(X, y + 2 * np.sign(X[:, :3].prod(1))).summary()
+
+
+@pytest.mark.parametrize("sites", [10, 30])
+def test_inputs_that_are_constant_within_a_site_take_no_credit_for_its_own_effect(sites, rng):
+    site, X = np.arange(700) % sites, rng.random((700, 5))
+    X[:, 3:] = rng.random((sites, 2))[site]
+    y = 3 * X[:, 0] + rng.standard_normal(sites)[site] + 0.1 * rng.standard_normal(700)
+    model = jhofd.fit(X, y, clusters=site)
+    assert model.terms == [(0,)]
+    assert model.r2 < 1.1 * np.var(3 * X[:, 0]) / y.var()
+
+
+def test_a_strong_term_is_selected_despite_a_correlated_rival_and_uneven_noise(rng):
+    X = rng.standard_normal((1000, 4))
+    X[:, 1] = 0.9 * X[:, 0] + 0.44 * X[:, 1]
+    y = 2 * X[:, 0] + np.sin(2 * X[:, 1]) + 0.3 * np.exp(X[:, 0] / 2) * rng.standard_normal(1000)
+    assert (jhofd.fit(X, y, bootstrap=100).indices().selected[["x0", "x1"]] > 0.95).all()

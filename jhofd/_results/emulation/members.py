@@ -146,7 +146,7 @@ class Spline:
         """(m,), or (draws, m)."""
         if np.ndim(self.intercept):
             return self.intercept[:, None] + self.surrogate.totals(X)
-        return self.intercept + self.surrogate.total(X)
+        return self.intercept + self.surrogate.total(X).astype(float)
 
     def traced(self, X: jax.Array) -> jax.Array:
         """`values`, in JAX."""

@@ -41,7 +41,7 @@ class Contest:
     moments: Moments
     log_variance: Leaf
     handicap: Leaf
-    """The evidence that each term has as a single atom, less that of all its atoms."""
+    """(3, terms): each one's z-score, Occam factor and freedom as a single atom, less its own."""
     size: Leaf
     possible: Leaf
 
@@ -95,12 +95,17 @@ def _as_atoms(terms: Array) -> Atoms:
     return Atoms(terms, terms, jnp.where(terms[:, 0] >= 0, slots, -1), slots)
 
 
+def _standing(evidence: Evidence) -> Array:
+    return jnp.stack([jnp.sqrt(evidence.fit.clip(0)), evidence.occam, evidence.freedom])
+
+
 def _judge(config: Config, contest: Contest, atoms: Atoms, like: Posterior) -> Evidence:
     model = solve(
         atoms, contest.moments, contest.log_variance, contest.size, like.noise, like.ridge
     )
     found = weigh(config, model, jnp.zeros(len(atoms.owner), bool), contest.size)
-    return replace(found, occam=found.occam + contest.handicap)
+    z, occam, freedom = _standing(found) - contest.handicap
+    return Evidence(z.clip(0) ** 2, occam, freedom, found.rivals)
 
 
 @stage(static=1)
@@ -120,14 +125,11 @@ def _solve_candidates(
         covariance=own @ moments.covariance @ own.T,
         cross=own @ moments.cross,
     )
-    evidence = weigh(config, model, jnp.zeros(count, bool), size).given(1.0)
-    # With all its atoms' evidence as a first handicap, a term is judged to have the difference.
-    contest = Contest(
-        own, reduced, jnp.log(variance + noise / size), evidence, size, problem.possible
-    )
-    return model, replace(
-        contest, handicap=_judge(config, contest, _as_atoms(fit.terms), model).given(1.0)
-    )
+    whole = _standing(weigh(config, model, jnp.zeros(count, bool), size))
+    log_variance = jnp.log(variance + noise / size)
+    contest = Contest(own, reduced, log_variance, 0 * whole, size, problem.possible)
+    single = _standing(_judge(config, contest, _as_atoms(fit.terms), model))
+    return model, replace(contest, handicap=single - whole)
 
 
 @stage(static=2)

@@ -24,6 +24,8 @@ from .regression.selection import Evidence, Selection
 from .regression.validation import Predictions, Validation, validate
 from .shortlist import overlaps, shortlist
 
+PATIENT_ROUNDS = 8
+
 
 @pytree
 class Progress:
@@ -129,10 +131,10 @@ def _pose(
     sample: Sample,
     working: Working,
     admitted: Admission,
-    scalars: tuple[Array, Array, Array, Array],
+    scalars: tuple[Array, ...],
 ) -> tuple[Problem, Refit]:
     """The moments of the admitted atoms, and their refit before its first update."""
-    noise, ridge, size, possible = scalars
+    noise, ridge, size, rows, possible = scalars
     terms, zeros = admitted.selection.terms, 0 * admitted.selection.evidence
     atoms, source = order_atoms(plan, terms, admitted.selection.wanted, slots)
     own = sample.weighted(working.weights).for_terms(terms)
@@ -162,7 +164,7 @@ def _pose(
         updates=jnp.int32(0),
         busy=jnp.array(True),
     )
-    return Problem(moments, log_frequency, working.noise_range, possible), fit
+    return Problem(moments, log_frequency, working.noise_range, possible, rows), fit
 
 
 def admit_all(
@@ -181,7 +183,7 @@ def pose(
 ) -> tuple[Problem, Refit]:
     """The refit of the admitted atoms, before its first update."""
     run.grow("atoms", admitted.atoms)
-    scalars = noise, state.model.ridge, state.progress.size, data.search.possible
+    scalars = noise, state.model.ridge, state.progress.size, data.size, data.search.possible
     return run(_pose)(plan, run.capacity.atoms, data.sample, state.working, admitted, scalars)
 
 
@@ -217,11 +219,9 @@ def _conclude(
     needed = jnp.stack([admitted.terms, admitted.atoms])
     fits = (needed <= np.array([len(terms), len(owner)])).all()
     rounds = progress.rounds + 1
-    busy = (
-        (gained | resized | (drift > config.tolerance * noise))
-        & fits
-        & (rounds < config.most_rounds)
-    )
+    # A link's rounds can swing between two fits for ever, so later ones must drift more to go on.
+    drifts = drift > config.tolerance * noise * jnp.square(rounds / PATIENT_ROUNDS).clip(1)
+    busy = (gained | resized | drifts) & fits & (rounds < config.most_rounds)
     selection = Selection(
         terms, learnt, admitted.selection.wanted, pooled, evidence.given(validation.sandwich)
     )

@@ -114,7 +114,7 @@ def _main_atoms(config: Config, data: Data, scores: Array) -> tuple[Array, Array
     # Among collinear inputs a line can score nothing alone and still add much, so all are listed.
     picks = (
         _top(scores[:, :1] ** 2, config.lines),
-        _top(scores**2 - penalty[None], config.shortlist),
+        _top(jnp.where(scores != 0, scores**2 - penalty[None], -jnp.inf), config.shortlist),
     )
     inputs, index = map(jnp.concatenate, zip(*picks))
     partner, mixture = (
@@ -131,11 +131,12 @@ def _main_atoms(config: Config, data: Data, scores: Array) -> tuple[Array, Array
     scale = jnp.sqrt(divide(1.0, jnp.where(left > rounding(left), left, 0)))
     own, theirs = scores[:, None, :ranks], scores[others, :ranks]
     together = (scale * (own - correlation * theirs)) ** 2 - jnp.maximum(own**2, theirs**2)
-    i, place = _top(
-        (together - penalty[None, None, :ranks]).reshape(len(scores), -1), config.shortlist // 4
-    )
+    merit = together - penalty[None, None, :ranks]
+    i, place = _top(merit.reshape(len(scores), -1), config.shortlist // 4)
     at = i, *jnp.divmod(place, ranks)
     contrast = scale[at][:, None] * jnp.stack([jnp.ones_like(scale[at]), -correlation[at]], 1)
+    # One that scores no better than its two parts has nothing of its own to show.
+    contrast *= merit[at][:, None] > 0
     return (
         jnp.append(inputs, i),
         jnp.append(index, at[2]) + 1,

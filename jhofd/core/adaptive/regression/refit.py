@@ -6,7 +6,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
 from ...arrays import Leaf, divide, pytree
 from ...config import Config
@@ -14,11 +14,13 @@ from ...dictionary.sample import Moments
 from ...stages import stage
 from .posterior import Posterior, noise_variance, solve
 from .priors import cancelling_variance, pooled_variance, prior_learner
-from .selection import Evidence, prune, singly, thresholds, weigh
+from .selection import Evidence, failing, prune, singly, thresholds, weigh
 from .validation import Validation
 
 # A factorisation that fails is tried again with a ridge so many times as large.
 RIDGE_GROWTH = 4
+# A failing term takes the blame from those whose sandwich ratios are so many times smaller.
+BLAME = 4
 
 
 @pytree
@@ -30,6 +32,8 @@ class Problem:
     """(atoms, order): of each atom's factors."""
     noise_range: Leaf
     possible: Leaf
+    rows: Leaf
+    """What the rows would be worth if they were independent."""
 
 
 @pytree
@@ -61,8 +65,19 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
     fit = replace(fit, size=size, updates=jnp.where(overrated, 0, fit.updates))
     information = moments.covariance.diagonal()
 
-    def pruned(fit: Refit) -> Refit:
-        evidence = fit.evidence.given(jnp.where(overrated, 1, validation.sandwich))
+    # A term that fits what it should not spoils the held-out residuals of all. So the others are
+    # judged by them only once it has gone.
+    least = size / problem.rows
+    sandwich = jnp.where(fit.updates == 0, least, validation.sandwich)
+    threshold = thresholds(config, singly(fit.terms, fit.pooled), problem.possible)
+    suspect = failing(fit.terms, fit.evidence.given(sandwich), threshold) & ~fit.pooled
+    spared = BLAME * sandwich < jnp.where(suspect, sandwich, 0).max()
+    sandwich = jnp.where(spared, least, sandwich)
+    # Whether a term varies within clusters, only a validation of the present fit can show.
+    later = jnp.where(least < 1 - config.tolerance, least, sandwich)
+
+    def pruned(fit: Refit, sandwich: Array) -> Refit:
+        evidence = fit.evidence.given(sandwich)
         threshold = thresholds(config, singly(fit.terms, fit.pooled), problem.possible)
         dense = jnp.where(fit.pooled, evidence, 0).sum() > config.extra_threshold
         evidence = jnp.where(fit.pooled | fit.busy, jnp.inf, evidence)
@@ -110,7 +125,7 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
         # Past any sensible ridge the values themselves are at fault, and the fit ends as NaN.
         retry = replace(last, model=replace(before, ridge=RIDGE_GROWTH * before.ridge))
         sound = jnp.isfinite(evidence.fit.sum() + level.sum()) | (before.ridge >= 1)
-        return jax.tree.map(lambda a, b: jnp.where(sound, a, b), pruned(moved), retry)
+        return jax.tree.map(lambda a, b: jnp.where(sound, a, b), pruned(moved, later), retry)
 
     def until_settled(fit: Refit) -> Refit:
         learn = prior_learner(config, information, log_frequency, fit.model.ridge, count, size)
@@ -118,5 +133,5 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
             lax.while_loop(lambda fit: fit.busy, partial(update, learn), fit), busy=fit.busy
         )
 
-    first = pruned(replace(fit, busy=fit.updates == 0))
+    first = pruned(replace(fit, busy=fit.updates == 0), sandwich)
     return lax.cond(first.busy, until_settled, lambda fit: fit, first)

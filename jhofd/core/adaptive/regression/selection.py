@@ -81,6 +81,12 @@ def weigh(config: Config, model: Posterior, pooled: Array, size: Array) -> Evide
     return Evidence(fit, -2 * sums @ jnp.log(pivots), sums @ (1 - shrink.diagonal()), rivals)
 
 
+def failing(terms: Array, evidence: Array, threshold: Array) -> Array:
+    """Whether each term is under the threshold of its order, and no larger one holds it."""
+    order = orders(terms)
+    return (order > 0) & (evidence < threshold[order]) & ~strictly_within(terms).any(0)
+
+
 def prune(
     config: Config, terms: Array, atoms: Atoms, evidence: Array, rivals: Array, threshold: Array
 ) -> tuple[Array, Atoms, Array]:
@@ -89,11 +95,9 @@ def prune(
     A term stays while a larger one holds it. Rivals go one at a time, as each may fail only
     because the other is there. Returns the terms, their atoms, and whether any went.
     """
-    order = orders(terms)
-    surplus = evidence - threshold[order]
-    failing = (order > 0) & (surplus < 0) & ~strictly_within(terms).any(0)
+    surplus, fails = evidence - threshold[orders(terms)], failing(terms, evidence, threshold)
     # Of two that tie up to rounding, the later one goes.
     surplus -= np.linspace(0, config.tolerance, len(terms), dtype=surplus.dtype)
-    dropped = failing & ~(rivals & failing[None] & (surplus[None] < surplus[:, None])).any(1)
+    dropped = fails & ~(rivals & fails[None] & (surplus[None] < surplus[:, None])).any(1)
     owner = jnp.where(dropped[atoms.owner], -1, atoms.owner)
     return jnp.where(dropped[:, None], -1, terms), replace(atoms, owner=owner), dropped.any()

@@ -14,10 +14,12 @@ from .posterior import Posterior
 
 # Clusters are dealt into at most this many groups, which are as independent as they are.
 GROUPS = 256
-# Few directions of a cluster have much leverage, so conjugate gradients need few steps.
-CONJUGATE_STEPS, CONJUGATE_TOLERANCE = 8, 0.003
+# A term that fits a cluster's own mean leaves almost no residual in the very direction that leaving
+# it out enlarges most. So conjugate gradients must go on until that direction too is solved.
+CONJUGATE_STEPS, CONJUGATE_TOLERANCE = 40, 1e-8
 MOST_LOG_VARIANCE = 7.0
-LEAST_LEFT = 1e-3  # of one less the leverage
+# The floors on one less the leverage, of a row and of a cluster, which may hold many quiet rows.
+LEAST_LEFT, LEAST_LEFT_OF_CLUSTER = 1e-3, 3e-5
 
 
 @pytree
@@ -68,7 +70,7 @@ def _leave_groups_out(
     def left(e: Array) -> Array:
         shifts = model.solve(pulls(e))
         own = sample.map(lambda rows, g: (centred(rows, model) * shifts[g].T).sum(0), cost, group)
-        return (1 + LEAST_LEFT) * e - own - by_group(w * e, group)[group]
+        return (1 + LEAST_LEFT_OF_CLUSTER) * e - own - by_group(w * e, group)[group]
 
     def dot(a: Array, b: Array) -> Array:
         return by_group(w * a * b, group)[group]
