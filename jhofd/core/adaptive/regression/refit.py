@@ -65,16 +65,20 @@ def settle(config: Config, problem: Problem, fit: Refit, validation: Validation)
     fit = replace(fit, size=size, updates=jnp.where(overrated, 0, fit.updates))
     information = moments.covariance.diagonal()
 
+    least = size / problem.rows
+    clustered = least < 1 - config.tolerance
+    # Few clusters give a rough sandwich, so Student's tails take the place of the normal's.
+    relative = (fit.evidence.fit / validation.sandwich / size).clip(config.tolerance)
+    sandwich = validation.sandwich * jnp.where(clustered, relative / jnp.log1p(relative), 1)
+    sandwich = jnp.where(fit.updates == 0, least, sandwich)
     # A term that fits what it should not spoils the held-out residuals of all. So the others are
     # judged by them only once it has gone.
-    least = size / problem.rows
-    sandwich = jnp.where(fit.updates == 0, least, validation.sandwich)
     threshold = thresholds(config, singly(fit.terms, fit.pooled), problem.possible)
     suspect = failing(fit.terms, fit.evidence.given(sandwich), threshold) & ~fit.pooled
     spared = BLAME * sandwich < jnp.where(suspect, sandwich, 0).max()
     sandwich = jnp.where(spared, least, sandwich)
     # Whether a term varies within clusters, only a validation of the present fit can show.
-    later = jnp.where(least < 1 - config.tolerance, least, sandwich)
+    later = jnp.where(clustered, least, sandwich)
 
     def pruned(fit: Refit, sandwich: Array) -> Refit:
         evidence = fit.evidence.given(sandwich)
