@@ -6,7 +6,6 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
@@ -37,7 +36,7 @@ def whiten(matrix: Array, values: Array) -> tuple[Array, Array]:
 def _invert_lower(lower: Array) -> Array:
     """A solve against the identity would spend two thirds of its work on zeros."""
     if len(lower) <= LARGEST_BLOCK:
-        return solve_triangular(lower, np.eye(len(lower), dtype=lower.dtype), lower=True)
+        return solve_triangular(lower, jnp.eye(len(lower), dtype=lower.dtype), lower=True)
     half = len(lower) // 2
     top, bottom = _invert_lower(lower[:half, :half]), _invert_lower(lower[half:, half:])
     corner = -bottom @ (lower[half:, :half] @ top)

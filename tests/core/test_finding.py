@@ -64,7 +64,7 @@ def test_a_noiseless_sum_on_few_rows_is_exact(n, p, rng):
 def test_curved_effects_of_skewed_inputs_on_few_rows(rng):
     found = []
     for X in rng.lognormal(0, 0.9, (10, 60, 9)):
-        model = jhofd.fit(X, (1 / X[:, :4]).sum(1), surrogate="splines")
+        model = jhofd.fit(X, (1 / X[:, :4]).sum(1))
         found.append(len({(0,), (1,), (2,), (3,)} & set(model.terms)))
     assert found.count(4) >= 8
 
