@@ -79,7 +79,7 @@ class Config:
     # The decomposition
     longest_heads: tuple[int, int] = (16, 24)
     """The most atoms to project on, of a numeric main effect and of a pair."""
-    shortest_heads: tuple[int, int] = (2, 1)
+    shortest_heads: tuple[int, int] = (1, 1)
     rows_per_head_atom: float = 20.0
     """With fewer, two inputs' rough functions nearly coincide on the sample and nowhere else."""
     head_threshold: float = 5.0

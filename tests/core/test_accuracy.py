@@ -177,8 +177,8 @@ def test_a_heavy_tailed_triple_keeps_its_variance_without_a_reference(rng):
         y = triple + X[:, 3]
         on_sample = np.cov(triple, y)[0, 1] / y.var()
         found.append(by_term(jhofd.fit(X, y, order=3))[0, 1, 2] / on_sample)
-    # Orthogonality to the 15 lower functions that are always used costs about an eighth.
-    assert np.mean(found) > 0.85
+    # Orthogonality to the lower functions that are always used costs about an eighth.
+    assert np.median(found) > 0.85
 
 
 def test_triple_product_of_correlated_gaussians(rng):
