@@ -56,7 +56,8 @@ def work(method: str, sample: Path, exact: Indices, cap: float, pipe: Connection
         first = time.perf_counter() - start
         error = sum(abs(found.get(u, 0) - exact.get(u, 0)) for u in {*found, *exact})
         pipe.send({"first_s": first, "error": float(error)})
-        if first < cap / 2:  # a slow call would take long to repeat, and show little
+        # A slow call would take long to repeat, and show little unless it compiled.
+        if first < cap / 2 or method in ("jhofd", "jaxgsa"):
             start = time.perf_counter()
             estimate(X, y)
             pipe.send({"warm_s": time.perf_counter() - start})
